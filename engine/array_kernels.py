@@ -1,13 +1,16 @@
-"""Compiled steps of the calls that take or give arrays. Keys travel between the steps as items."""
+"""Compiled steps of the calls that take or give arrays.
+
+Keys travel into the store as items, and out of it as places: an address and a size in one word.
+"""
 
 from typing import Any
 
+from ..index.delta import MAX_KEY_SIZE
 from ..index.keys import TOMBSTONE, Item
-from ..native.arenas import Stock, stand_in, step_down
 from ..native.cpython import drop_reference, items_of, new_reference, release_gil, restore_gil
-from ..native.intrinsics import address_of, array_at, copy, defer, local, local_array, prefetch, raise_from
+from ..native.intrinsics import address_of, array_at, copy, defer, local, local_array, raise_from, shift_right
 from ..native.kernels import entry, entry_with_gil, inline
-from ..native.layout import CACHE_LINE, U8, Array, Borrowed, Out
+from ..native.layout import U8, Array, Atomic, Borrowed, Bytes, Out, Record, record
 from ..storage.cursor import merge_of, view_of
 from ..storage.lookup import BATCH, read_batch
 from ..storage.merging import fill
@@ -27,8 +30,26 @@ from .key_encoding import (
 )
 
 ITEMS_AT_ONCE = 64
-POOL_LEAD = 16 * CACHE_LINE  # New objects of one size follow each other in memory, which is fetched this far ahead.
-MANY_OBJECTS = 1 << 16  # Enough to fill a huge page
+ROWS_PER_REPORT = 16 * ITEMS_AT_ONCE
+SIZE_BITS = MAX_KEY_SIZE.bit_length()  # A process's addresses fit in the others.
+
+
+@record
+class Progress(Record):
+    """For another thread to follow."""
+
+    rows: Atomic
+    is_finished: Atomic
+
+
+@inline
+def _place_of(key: Bytes) -> int:
+    return address_of(key) << SIZE_BITS | len(key)
+
+
+@inline
+def key_at(place: int) -> Bytes:
+    return array_at(shift_right(place, SIZE_BITS), place & MAX_KEY_SIZE, U8)
 
 
 @entry_with_gil
@@ -49,16 +70,16 @@ def pack_integer_tuples(numbers: Array[int], width: int, items: Out[Item], space
 
 
 @entry
-def unpack_integer_tuples(items: Array[Item], width: int, numbers: Out[int]) -> bool:
+def unpack_integer_tuples(places: Array[int], width: int, numbers: Out[int]) -> bool:
     """False unless every key is a tuple of `width` int64s."""
-    for index in range(len(items)):
-        key = items[index].key
+    for index in range(len(places)):
+        key = key_at(places[index])
         if len(key) != width * INT64_ELEMENT:
             return False
-        for place in range(width):
-            if key[place * INT64_ELEMENT] != INT64_TAG:
+        for field in range(width):
+            if key[field * INT64_ELEMENT] != INT64_TAG:
                 return False
-            numbers[index * width + place] = read_number(INT, key, place * INT64_ELEMENT + 1)
+            numbers[index * width + field] = read_number(INT, key, field * INT64_ELEMENT + 1)
     return True
 
 
@@ -98,42 +119,25 @@ def find_rows(codec: Codec, view: View, limit: int, wanted: Array[Item], present
 
 
 @entry_with_gil
-def scan_rows(codec: Codec, cursor: object, count: int, rows: Out[U8], numbers: Out[int], keys: Out[Item]) -> int:
-    """Reads `count` values from an aimed cursor, and any keys as numbers or as items. Returns how many it got."""
+def scan_rows(codec: Codec, cursor: object, rows: Out[U8], keys: Out[int], as_numbers: bool, progress: Progress) -> int:
+    """Reads values from an aimed cursor, and their keys as numbers or as places. Returns how many it got."""
     merge, view, items = merge_of(cursor), view_of(cursor), local_array(Item, ITEMS_AT_ONCE)
-    row_size, done = len(rows) // count, 0
+    row_size, done = len(rows) // max(len(keys), 1), 0
     defer(restore_gil, release_gil())
-    while done < count and merge.active > 0:
-        for item in items[: fill(merge, items[: min(count - done, ITEMS_AT_ONCE)])]:
-            _copy_row(codec, view, item, rows, done, row_size)
-            if len(numbers) > 0:
-                numbers[done] = stored_number(codec.keys, item.key)
-            elif len(keys) > 0:
-                keys[done].key = item.key
-            done += 1
-    return done
-
-
-@entry_with_gil
-def decode_keys(codec: Codec, items: Array[Item], keys: Out[Borrowed]) -> None:
-    """`keys` is a NumPy array of objects."""
-    for index in range(len(items)):
-        replaced = keys[index]
-        key = keys[index] = decode_key(codec.keys, items[index].key)
-        following = array_at(address_of(key) + POOL_LEAD, 0, U8)
-        prefetch(following, 0)
-        prefetch(following, CACHE_LINE)
-        drop_reference(replaced)
-
-
-@entry_with_gil
-def scan_objects(codec: Codec, cursor: object, keys: Out[Borrowed], stock: Stock) -> int:
-    """Fills an array of objects with keys from an aimed cursor. Returns how many it got."""
-    merge, items, done = merge_of(cursor), local_array(Item, ITEMS_AT_ONCE), 0
-    if len(keys) >= MANY_OBJECTS:
-        defer(step_down, stand_in(stock))
     while done < len(keys) and merge.active > 0:
-        filled = fill(merge, items[: min(len(keys) - done, ITEMS_AT_ONCE)])
-        decode_keys(codec, items[:filled], keys[done:])
-        done += filled
+        for item in items[: fill(merge, items[: min(len(keys) - done, ITEMS_AT_ONCE)])]:
+            _copy_row(codec, view, item, rows, done, row_size)
+            keys[done] = stored_number(codec.keys, item.key) if as_numbers else _place_of(item.key)
+            done += 1
+        if done % ROWS_PER_REPORT == 0 or done == len(keys):
+            progress.rows = done
     return done
+
+
+@entry_with_gil
+def decode_keys(codec: Codec, places: Array[int], keys: Out[Borrowed]) -> None:
+    """`keys` is a NumPy array of objects."""
+    for index in range(len(places)):
+        replaced = keys[index]
+        keys[index] = decode_key(codec.keys, key_at(places[index]))
+        drop_reference(replaced)

@@ -1,6 +1,7 @@
 """Reading and writing through NumPy arrays. Imported on first use, so that other programs never load NumPy."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,16 @@ from numpy.typing import NDArray
 from ..native.arenas import new_stock
 from ..native.bridge import keep_forever
 from ..retrain.task import Task
-from ..storage.cursor import twin_of
-from .array_kernels import find_rows, scan_objects, scan_rows
+from .array_kernels import Progress, find_rows, scan_rows
 from .binding import Handle
+from .codec import Codec
 from .dtype_values import DtypeCodec
 from .gets import pin
-from .key_arrays import CHUNK, NOTHING, NUMBER_DTYPES, decoded_tuples, key_from, new_items, packed, plain_keys
+from .key_arrays import CHUNK, NOTHING, NUMBER_DTYPES, decoded_tuples, key_from, packed, plain_keys
 from .key_encoding import STR
 from .puts import put_rows
 from .ranges import aim, bounds_of, count_within, cursor_of
+from .text_keys import KeyMemory, make_keys
 
 OBJECTS_AT_ONCE = 1 << 19  # Other threads and signals wait for about as long as Python lets them anyway.
 _STOCK = new_stock()
@@ -93,45 +95,42 @@ def scan_array(handle: Handle, start: Any, stop: Any, prefix: Any) -> tuple[NDAr
 def _read(handle: Handle, cursor: object, bounds: object, count: int) -> tuple[NDArray[Any], NDArray[Any]]:
     codec, values = handle._binding.codec, _dtype_codec(handle, "scan_array")
     result, rows = values.empty(count)
-    row_size = values.dtype.itemsize
+    row_size, number_dtype = values.dtype.itemsize, NUMBER_DTYPES.get(codec.key_types.name)
+    progress = Progress()
     aim(cursor, bounds, 1)
-    if codec.keys.kind <= STR:
-        return _read_text_keys(handle, cursor, bounds, count, rows), result
 
-    def read_chunk(first: int, size: int, numbers: Any, items: Any) -> None:
-        if scan_rows(codec, cursor, size, rows[first * row_size : (first + size) * row_size], numbers, items) != size:
+    # `_bounds` keeps them alive for a thread that an interrupt leaves behind.
+    def read(first: int, keys: NDArray[Any], _bounds: object = bounds) -> NDArray[Any]:
+        part = rows[first * row_size : (first + len(keys)) * row_size]
+        if scan_rows(codec, cursor, part, keys, number_dtype is not None, progress) != len(keys):
             handle._raise_wrong_weights()
+        return keys
 
-    def item_chunks() -> Iterator[NDArray[np.uint8]]:
-        items = new_items(min(count, CHUNK))
-        for first in range(0, count, CHUNK):
-            size = min(count - first, CHUNK)
-            read_chunk(first, size, NOTHING, items)
-            yield items[:size]
-
-    if codec.key_types.name not in NUMBER_DTYPES:
-        return decoded_tuples(codec, item_chunks(), count), result
-    keys = np.empty(count, NUMBER_DTYPES[codec.key_types.name])
+    if codec.keys.kind <= STR:
+        return _text_keys(codec, partial(read, 0), progress, count, len(rows)), result
+    if number_dtype is None:
+        chunks = (read(first, np.empty(min(count - first, CHUNK), np.int64)) for first in range(0, count, CHUNK))
+        return decoded_tuples(codec, chunks, count), result
+    keys = np.empty(count, number_dtype)
     for first in range(0, count, CHUNK):
-        read_chunk(first, min(count - first, CHUNK), keys[first : first + CHUNK], NOTHING)
+        read(first, keys[first : first + CHUNK])
     return keys, result
 
 
-def _read_text_keys(handle: Handle, cursor: object, bounds: object, count: int, rows: Any) -> NDArray[Any]:
-    """Making the keys needs the GIL, so another thread copies the values meanwhile."""
-    codec, twin = handle._binding.codec, twin_of(cursor)
+def _text_keys(codec: Codec, read: Callable[[Any], object], progress: Progress, count: int, size: int) -> NDArray[Any]:
+    slots = np.empty(count, np.int64)
+    memory = KeyMemory(slots)
 
-    def copy_values() -> int:
-        aim(twin, bounds, 1)  # In here, so that the thread keeps the bounds alive should an interrupt leave it behind.
-        return scan_rows(codec, twin, count, rows, NOTHING, NOTHING) if count else 0
+    def read_all() -> None:
+        try:
+            read(slots)
+        finally:
+            progress.is_finished = 1
 
-    copying = Task(copy_values, len(rows))
+    reading = Task(read_all, size)
     try:
-        keys = np.empty(count, object)
-        parts = (keys[first : first + OBJECTS_AT_ONCE] for first in range(0, count, OBJECTS_AT_ONCE))
-        made = sum(scan_objects(codec, cursor, part, _STOCK) for part in parts)
+        for start in range(0, count, OBJECTS_AT_ONCE):
+            make_keys(codec.keys, memory.keys, min(start + OBJECTS_AT_ONCE, count), progress, _STOCK)
     finally:
-        copying.join()
-    if not made == copying.result() == count:
-        handle._raise_wrong_weights()
-    return keys
+        reading.result()
+    return np.asarray(memory)

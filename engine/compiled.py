@@ -12,6 +12,7 @@ from . import (
     salvage_sink,
     statistics,
     survey,
+    text_keys,
     transaction,
     writable,
 )
@@ -32,6 +33,7 @@ __all__ = [
     "segment_filter",
     "statistics",
     "survey",
+    "text_keys",
     "transaction",
     "value_placement",
     "verification",

@@ -78,14 +78,10 @@ def key_from(keys: Any, index: int) -> Any:
     return keys[index].item() if keys.ndim == 1 else tuple(keys[index].tolist())
 
 
-def new_items(count: int) -> NDArray[np.uint8]:
-    return np.empty((count, ITEM_SIZE), np.uint8)
-
-
 def packed(codec: Codec, keys: Any) -> Iterator[tuple[int, int, NDArray[np.uint8]]]:
     """Each chunk's start, stop and items; these are valid until the next chunk."""
     width = 0 if isinstance(keys, tuple) or keys.ndim == 1 else keys.shape[1]
-    items = new_items(min(len(keys), CHUNK))
+    items = np.empty((min(len(keys), CHUNK), ITEM_SIZE), np.uint8)
     key_space = width * INT64_ELEMENT or TUPLE_SPACE
     space: Any = NOTHING if codec.keys.kind <= STR else np.empty(len(items) * key_space, np.uint8)
     for start in range(0, len(keys), CHUNK):
@@ -97,32 +93,32 @@ def packed(codec: Codec, keys: Any) -> Iterator[tuple[int, int, NDArray[np.uint8
         yield start, start + len(chunk), items[: len(chunk)]
 
 
-def decoded_tuples(codec: Codec, chunks: Iterator[NDArray[np.uint8]], count: int) -> NDArray[Any]:
-    """With fields f0, f1 and so on. The chunks hold `count` items in all."""
+def decoded_tuples(codec: Codec, chunks: Iterator[NDArray[np.int64]], count: int) -> NDArray[Any]:
+    """With fields f0, f1 and so on. The chunks hold `count` places in all."""
     numbers, done = np.empty((0, 0), np.int64), 0
     if count:
-        items = next(chunks)
-        width, chunks = _integer_width(codec, items[:1]), itertools.chain([items], chunks)
+        places = next(chunks)
+        width, chunks = _integer_width(codec, places[:1]), itertools.chain([places], chunks)
         numbers = np.empty((count, width), np.int64)
-        for items in chunks:
-            if not (width and unpack_integer_tuples(items, width, numbers[done:])):
-                chunks = itertools.chain([items], chunks)
+        for places in chunks:
+            if not (width and unpack_integer_tuples(places, width, numbers[done:])):
+                chunks = itertools.chain([places], chunks)
                 break
-            done += len(items)
+            done += len(places)
         else:
             return numbers.view(_record_of([numbers.dtype] * width)).reshape(count)
     keys = np.empty(count, object)
     keys[:done] = np.fromiter(map(tuple, numbers[:done].tolist()), object, done)
-    for items in chunks:
-        decode_keys(codec, items, keys[done:])
-        done += len(items)
+    for places in chunks:
+        decode_keys(codec, places, keys[done:])
+        done += len(places)
     return _structured(keys)
 
 
-def _integer_width(codec: Codec, item: NDArray[np.uint8]) -> int:
+def _integer_width(codec: Codec, place: NDArray[np.int64]) -> int:
     """The length of one tuple if it holds only ints, and otherwise 0."""
     key = np.empty(1, object)
-    decode_keys(codec, item, key)
+    decode_keys(codec, place, key)
     return len(key[0]) if set(map(type, key[0])) == {int} else 0
 
 

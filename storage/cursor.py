@@ -4,8 +4,8 @@ from typing import Any
 
 from ..index.delta import Shelf
 from ..native.cpython import PyTuple_New, content_of, is_none, items_of, new_memory, new_reference
-from ..native.intrinsics import copy, owned, record_at, record_of
-from ..native.kernels import entry_with_gil, inline, kernel
+from ..native.intrinsics import owned, record_at, record_of
+from ..native.kernels import inline, kernel
 from ..native.layout import U8, Out
 from .merging import Merge, lay_out_merge, merge_room
 from .sources import open_run, open_tier
@@ -43,18 +43,6 @@ def new_cursor(view: View, limit: int, past: Any, runs: int, extra: int) -> Any:
     for age in range(runs):
         open_run(sources[opened + age], view.runs[age])
     return new_reference(cursor)
-
-
-@entry_with_gil
-def twin_of(cursor: object) -> Any:
-    """Another cursor over the very same state, yet to be aimed."""
-    twin, merge = owned(PyTuple_New(len(items_of(cursor)))), merge_of(cursor)
-    for index in range(VIEW, len(items_of(cursor))):
-        items_of(twin)[index] = new_reference(items_of(cursor)[index])
-    memory = items_of(twin)[MEMORY] = new_memory(merge_room(len(merge.sources)))
-    copy(lay_out_merge(content_of(memory), len(merge.sources)).sources, 0, merge.sources)
-    merge_of(twin).may_jump = merge.may_jump
-    return new_reference(twin)
 
 
 @inline

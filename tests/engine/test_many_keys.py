@@ -1,8 +1,10 @@
-"""`scan_array` on text keys, which makes them on one thread and copies the values on another."""
+"""`scan_array` on text keys, which makes them on one thread and reads the records on another."""
 
 import ctypes
+import pickle
 import re
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -72,3 +74,26 @@ def test_the_keys_get_huge_pages_and_give_them_back(table):
         assert advised_bytes() - before > COUNT * len(key(0))
         del held[2:]
     assert advised_bytes() - before < COUNT * len(key(0))
+
+
+@pytest.mark.parametrize("key_type", ["bytes", "str"])
+def test_the_array_holds_and_frees_its_objects_as_any_other_does(db, key_type):
+    names = ["", "a", *(f"é{number:05}" for number in range(3000)), "ü" * 30_000]
+    names = names if key_type == "str" else [name.encode() for name in names]
+    table, stranger = db.table("t", keys=key_type, values="i8"), object()
+    table.put_array(names, np.arange(len(names)))
+    table.scan_array()
+    blocks, references = sys.getallocatedblocks(), sys.getrefcount(stranger)
+
+    keys = table.scan_array()[0]
+    assert keys.dtype == object and pickle.loads(pickle.dumps(keys)).tolist() == names
+    kept, part = keys[7], keys[10:20]
+    keys[2:5] = stranger
+    del keys
+    assert part.tolist() == names[10:20]
+    del part
+    overwriting = table.scan_array(names[100])
+    assert kept == names[7]
+    del overwriting
+    assert sys.getrefcount(stranger) == references
+    assert sys.getallocatedblocks() - blocks < len(names) // 10
