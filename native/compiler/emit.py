@@ -7,6 +7,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
+from ..cpython import IMMORTAL
 from ..subsystems import CHECKED
 
 BIT, BYTE, INT, WORD = ir.IntType(1), ir.IntType(8), ir.IntType(32), ir.IntType(64)
@@ -69,6 +70,29 @@ def holding_gil(builder: Any) -> Iterator[None]:
     state = call(builder, "PyGILState_Ensure", INT)
     yield
     call(builder, "PyGILState_Release", VOID, state)
+
+
+def _count_references(builder: Any, reference: Any, change: int) -> None:
+    count = load(builder, reference, WORD)
+    with builder.if_then(builder.icmp_unsigned("==", builder.and_(count, WORD(IMMORTAL)), WORD(0))):
+        store(builder, reference, builder.add(count, WORD(change)))
+
+
+def add_reference(builder: Any, reference: Any) -> None:
+    """`Py_IncRef` without a call."""
+    with builder.if_then(cgutils.is_not_null(builder, reference), likely=True):
+        _count_references(builder, reference, 1)
+
+
+def drop_reference(builder: Any, reference: Any) -> None:
+    """`Py_DecRef`, with a call only for the last reference."""
+    with builder.if_then(cgutils.is_not_null(builder, reference)):
+        is_last = builder.icmp_unsigned("==", load(builder, reference, WORD), WORD(1))
+        with builder.if_else(is_last) as (last, other):
+            with last:
+                call(builder, "Py_DecRef", VOID, reference)
+            with other:
+                _count_references(builder, reference, -1)
 
 
 def set_error(builder: Any, exception: str, message: str) -> None:

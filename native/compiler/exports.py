@@ -182,7 +182,7 @@ class Export:
             return emit.call(builder, "Py_BuildValue", POINTER, codes, *items, fixed=1)
         if kind is types.none:
             none = emit.symbol(builder, SINGLETONS[None])
-            emit.call(builder, "Py_IncRef", VOID, none)
+            emit.add_reference(builder, none)
             return none
         if kind is types.boolean:
             return emit.call(builder, "PyBool_FromLong", POINTER, builder.zext(value, WORD))

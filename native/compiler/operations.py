@@ -268,7 +268,7 @@ def _defer(call: Call, action: Any, argument: Any) -> None:
 
 @implements(intrinsics.owned, lambda reference: (reference, reference))
 def _owned(call: Call, reference: Any) -> Any:
-    calls.defer(call, lambda saved: emit.call(call.builder, "Py_DecRef", VOID, saved), reference)
+    calls.defer(call, lambda saved: emit.drop_reference(call.builder, saved), reference)
     return reference
 
 

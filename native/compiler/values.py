@@ -15,7 +15,7 @@ from numba.extending import lower_builtin, lower_cast, register_model
 
 from .. import bridge, layout, simd
 from . import emit
-from .emit import BIT, BYTE, DOUBLE, INT, POINTER, SPAN, VOID, WORD
+from .emit import BIT, BYTE, DOUBLE, INT, POINTER, SPAN, WORD
 
 # mypy: disable-error-code="misc, untyped-decorator"
 
@@ -206,9 +206,9 @@ def _set_slot(context: Any, builder: Any, typed: Any, arguments: Any, name: str)
         value = context.cast(builder, value, kind, OBJECT)
     slot = emit.offset(builder, pointer, bridge.slot_offset(holder.cls, name))
     replaced = emit.load(builder, slot, POINTER)
-    emit.call(builder, "Py_IncRef", VOID, value)
+    emit.add_reference(builder, value)
     emit.store(builder, slot, value)
-    emit.call(builder, "Py_DecRef", VOID, replaced)
+    emit.drop_reference(builder, replaced)
 
 
 # Arrays
