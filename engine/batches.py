@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..index.delta import Change, Delta, add_entry, empty_delta
+from ..index.ends import forget_ends
 from ..native.cpython import header_of, list_items, new_reference
 from ..native.intrinsics import call_method, copy, record_at, record_of
 from ..native.kernels import entry_with_gil, inline
@@ -82,7 +83,9 @@ def empty_for_reuse(batch: Batch) -> bool:
             return False
     empty_delta(batch.delta)
     for view in list_items(batch.views):
-        record_of(view, View).deltas[0].shelf.tiers = None
+        layer = record_of(view, View).deltas[0]
+        layer.shelf.tiers = None
+        forget_ends(layer.ends)
     return True
 
 

@@ -61,6 +61,13 @@ def stage(handle: Handle, item: Item) -> None:
     _add_to_batch(binding.batch, binding.table, item)
 
 
+@inline
+def stage_deletion(handle: Handle, key: Bytes) -> None:
+    item = local(Item)
+    item.key, item.value, item.flags = key, key[:0], TOMBSTONE
+    stage(handle, item)
+
+
 @kernel
 def _is_present(handle: Handle, key: Bytes) -> bool:
     view, item = current_view(handle), local(Item)
@@ -203,8 +210,7 @@ def delete_stream(handle: Handle, cursor: object) -> None:
     """Deletes what an aimed cursor yields."""
     items = local_array(Item, 1)
     while fill(merge_of(cursor), items) == 1:
-        items[0].value, items[0].flags = items[0].key[:0], TOMBSTONE
-        stage(handle, items[0])
+        stage_deletion(handle, items[0].key)
 
 
 @entry_with_gil

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..index.ends import MOST_KEPT, keep_end, read_end, wanted_for_end
 from ..index.keys import Item, compare
 from ..native.cpython import (
     content_of,
@@ -13,14 +14,16 @@ from ..native.cpython import (
     new_pair,
     new_reference,
     to_index,
+    with_last_byte,
 )
 from ..native.intrinsics import address_of, call_method, copy, local, local_array, owned, raise_from
 from ..native.kernels import entry_with_gil, kernel
-from ..native.layout import U8, Bytes
+from ..native.layout import U8, Bytes, Out
 from ..storage.cursor import merge_of, new_cursor, view_of
 from ..storage.merging import fill, start_merge
 from ..storage.positions import live_count, rank_of, select
 from ..storage.value_files import value_of
+from ..storage.version import View
 from .binding import Handle, current_view, limit_of
 from .codec import KEY_SPACE, Codec, decode_value
 from .key_encoding import BYTES, CONTINUED, STR, TUPLE, decode_key, encode_plain
@@ -36,14 +39,6 @@ def encode_bound(codec: Codec, key: object) -> Any:
         return new_reference(key)
     stored = encode_plain(codec.keys.kind, key, local_array(U8, KEY_SPACE))
     return call_method(codec.keys.owner, "encode_bound", key) if address_of(stored) == 0 else new_bytes(stored)
-
-
-@kernel
-def with_last_byte(start: Bytes, last: int) -> Any:
-    result = new_memory(len(start) + 1)
-    copy(content_of(result), 0, start)
-    content_of(result)[len(start)] = last
-    return result
 
 
 @kernel
@@ -80,12 +75,20 @@ def bounds_of(handle: Handle, start: object, stop: object, prefix: object) -> An
 @entry_with_gil
 def cursor_of(handle: Handle, extra: int) -> Any:
     """Over the table as it is now."""
-    binding, view = handle._binding, current_view(handle)
+    view = current_view(handle)
     owned(new_reference(view.owner))
+    return _cursor_over(handle, view, limit_of(handle._binding, view), extra)
+
+
+@kernel
+def _cursor_over(handle: Handle, view: View, limit: int, extra: int) -> Any:
+    binding = handle._binding
     binding.store.reads += 1
-    cursor = new_cursor(view, limit_of(binding, view), binding.past, len(view.runs), extra)
+    cursor = owned(new_cursor(view, limit, binding.past, len(view.runs), extra))
+    if is_none(binding.view):  # If a transaction ended meanwhile, later commits may lie beneath its changes.
+        raise_from(handle, "_raise_closed")
     merge_of(cursor).may_jump = True
-    return cursor
+    return new_reference(cursor)
 
 
 @entry_with_gil
@@ -111,9 +114,28 @@ def count_range(handle: Handle, start: object, stop: object, prefix: object) -> 
 
 
 @kernel
-def _decode_pair(codec: Codec, cursor: object, item: Item) -> Any:
+def outermost(handle: Handle, view: View, step: int, found: Out[Item]) -> int:
+    """Reads up to FEWEST_KEPT pairs with which a scan would begin, and returns how many. The caller holds the view."""
+    limit = limit_of(handle._binding, view)
+    depth = int(limit == 0 and len(view.deltas) > 1)  # What is kept beneath a transaction's changes serves the next.
+    layer = view.deltas[depth]
+    as_of = limit if depth == 0 else layer.delta.count
+    count = read_end(layer.ends, step, layer.delta, view.table, as_of, found)
+    if count >= 0:
+        return count
+    wanted, pairs = wanted_for_end(layer.ends, step, as_of), local_array(Item, MOST_KEPT)
+    merge, nothing = merge_of(owned(_cursor_over(handle, view, limit, 0))), layer.ends[:0]
+    start_merge(merge, nothing, nothing, False, step)
+    pairs = pairs[: fill(merge, pairs[:wanted])]
+    keep_end(layer.ends, step, as_of, pairs, wanted)
+    copy(found, 0, pairs[: min(len(pairs), len(found))])
+    return min(len(pairs), len(found))
+
+
+@kernel
+def decode_pair(codec: Codec, view: View, item: Item) -> Any:
     key = owned(decode_key(codec.keys, item.key))
-    return new_pair(key, owned(decode_value(codec, value_of(view_of(cursor).value_files, item))))
+    return new_pair(key, owned(decode_value(codec, value_of(view.value_files, item))))
 
 
 @kernel
@@ -128,7 +150,7 @@ def nearest(handle: Handle, key: object, prefix: object, step: int) -> Any:
     owned(bounds)
     cursor = owned(cursor_of(handle, 0))
     aim(cursor, bounds, step)
-    return _decode_pair(codec, cursor, items[0]) if fill(merge_of(cursor), items) == 1 else new_reference(None)
+    return decode_pair(codec, view_of(cursor), items[0]) if fill(merge_of(cursor), items) == 1 else new_reference(None)
 
 
 @kernel
@@ -146,7 +168,7 @@ def pair_at(handle: Handle, position: object) -> Any:
     index, item = to_index(position), local(Item)
     cursor = owned(cursor_of(handle, 0))
     _select(handle, cursor, index, item)
-    return _decode_pair(handle._binding.codec, cursor, item)
+    return decode_pair(handle._binding.codec, view_of(cursor), item)
 
 
 @entry_with_gil

@@ -10,6 +10,7 @@ from typing import Any
 
 from ..native.cpython import (
     Py_IncRef,
+    PyList_SetSlice,
     PyThread_get_thread_ident,
     PyType_GenericAlloc,
     header_of,
@@ -56,8 +57,6 @@ from .sessions import (
 
 @external
 def PyObject_GC_IsFinalized(value: object) -> I32: ...
-@external
-def PyList_SetSlice(target: object, start: int, stop: int, items: object) -> I32: ...
 
 
 class TransactionState(ChildSession):

@@ -3,17 +3,18 @@
 import contextlib
 import itertools
 from collections.abc import Iterable, Mapping, MutableMapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
+from ..index.keys import Item
 from ..native.cpython import new_reference, same
-from ..native.intrinsics import address_of, defer, object_at, owned, raise_from
-from ..native.kernels import inline, method
+from ..native.intrinsics import address_of, defer, local_array, object_at, owned, raise_from
+from ..native.kernels import inline, kernel, method
 from ..storage.shared_state import Hold
-from .binding import Handle
+from .binding import Handle, current_view
 from .gets import as_tuple, look_up
 from .hints import K, V
-from .puts import delete, put, put_pairs
-from .ranges import bounds_of
+from .puts import delete, put, put_pairs, stage_deletion
+from .ranges import bounds_of, decode_pair, outermost
 from .readable import NO_DEFAULT, Readable
 from .transaction_state import abandon, begin, commit
 
@@ -55,6 +56,18 @@ def _abandon_step(own: Any) -> None:
 def _commit_step(own: Any) -> None:
     if address_of(own) != 0:
         commit(own)
+
+
+@kernel
+def _take_first(step: Handle) -> Any:
+    """Lets go of the view before the commit, so that the batch can serve again."""
+    view, first = current_view(step), local_array(Item, 1)
+    owned(new_reference(view.owner))
+    if outermost(step, view, 1, first) == 0:
+        raise_from(step, "_raise_empty")
+    pair = owned(decode_pair(step._binding.codec, view, first[0]))
+    stage_deletion(step, first[0].key)
+    return new_reference(pair)
 
 
 class Writable(Readable[K, V], MutableMapping[K, V]):
@@ -148,13 +161,14 @@ class Writable(Readable[K, V], MutableMapping[K, V]):
         _commit_step(_own_transaction(self, step))
         return new_reference(value)
 
+    @method
     def popitem(self) -> tuple[K, V]:
         """Removes and returns the pair with the smallest key."""
-        with self._session.step(self) as table:
-            for key, value in table.scan(limit=1):
-                table.delete(key)
-                return key, value
-        raise KeyError("popitem(): the table is empty")
+        step = owned(_begin_step(self))
+        defer(_abandon_step, _own_transaction(self, step))
+        pair = owned(_take_first(step))
+        _commit_step(_own_transaction(self, step))
+        return new_reference(pair)  # type: ignore[no-any-return]
 
     @method
     def setdefault(self, key: K, default: Any = None) -> V | Any:
@@ -169,6 +183,9 @@ class Writable(Readable[K, V], MutableMapping[K, V]):
         return new_reference(default if address_of(value) == 0 else value)
 
     # Called by compiled code
+
+    def _raise_empty(self) -> NoReturn:
+        raise KeyError("popitem(): the table is empty")
 
     def _lock_for(self, used: int) -> Hold:
         return self._session.lock_for(used)  # type: ignore[union-attr]

@@ -5,7 +5,7 @@
 import sys
 from typing import Any
 
-from .intrinsics import address_of, array_at, copy, fail, local, local_array, object_at, symbol
+from .intrinsics import address_of, array_at, copy, fail, local, local_array, object_at, owned, symbol
 from .kernels import external, inline, kernel
 from .layout import I32, U8, Borrowed, Bytes, Inline, Out, PyBuffer, Record, record, size_of
 
@@ -116,6 +116,10 @@ def PyList_New(size: int) -> Any: ...
 @external
 def PyList_Append(target: object, item: object) -> I32: ...
 @external
+def PyList_Insert(target: object, index: int, item: object) -> I32: ...
+@external
+def PyList_SetSlice(target: object, start: int, stop: int, items: object) -> I32: ...
+@external
 def PyList_AsTuple(source: object) -> Any: ...
 @external
 def PyObject_GetIter(iterable: object) -> Any: ...
@@ -163,10 +167,16 @@ else:
     running_thread = _PyThreadState_UncheckedGet
 
 
+@inline
+def has_gil() -> bool:
+    """Any thread may ask."""
+    return running_thread() == PyGILState_GetThisThreadState()
+
+
 @kernel
 def release_gil() -> int:
     """Lets the GIL go if this thread has it. Use as `defer(restore_gil, release_gil())`."""
-    return PyEval_SaveThread() if running_thread() == PyGILState_GetThisThreadState() else 0
+    return PyEval_SaveThread() if has_gil() else 0
 
 
 @kernel
@@ -191,11 +201,7 @@ def new_reference(value: object) -> Any:
 @inline
 def drop_reference(value: object) -> None:
     """`Py_DecRef`, without a call where other references remain."""
-    header = header_of(value)
-    if header.reference_count == 1:
-        Py_DecRef(value)
-    elif header.reference_count & IMMORTAL == 0:
-        header.reference_count -= 1
+    owned(value)
 
 
 @inline
@@ -318,6 +324,14 @@ def new_memoryview(content: Bytes, owner: object) -> Any:
 def new_memory(size: int) -> Any:
     """A bytes object to be used as uninitialized, 8-byte aligned scratch space."""
     return PyBytes_FromStringAndSize(0, size)
+
+
+@kernel
+def with_last_byte(start: Bytes, last: int) -> Any:
+    result = new_memory(len(start) + 1)
+    copy(content_of(result), 0, start)
+    content_of(result)[len(start)] = last
+    return result
 
 
 @inline

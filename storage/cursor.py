@@ -37,6 +37,8 @@ def new_cursor(view: View, limit: int, past: Any, runs: int, extra: int) -> Any:
     parts[MEMORY] = new_memory(merge_room(count) + extra)
     sources, opened = lay_out_merge(content_of(parts[MEMORY]), count).sources, 0
     for chain in parts[FIRST_CHAIN:]:
+        if not is_none(chain):
+            sources[opened].chain = chain
         while not is_none(chain):
             open_tier(sources[opened], newest_tier(chain))
             opened, chain = opened + 1, older_tiers(chain)

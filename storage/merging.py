@@ -1,13 +1,17 @@
 """Merges sources, newest first, into one sorted stream in which each key has its newest item."""
 
+from ..index.gaps import add_gap, bounds_up_to
 from ..index.keys import REPLACES, TOMBSTONE, Item, compare, equal
-from ..native.intrinsics import array_of, clear, local, record_at
-from ..native.kernels import cold, inline, kernel
-from ..native.layout import U8, Bytes, Out, Record, record, size_of
+from ..native.cpython import PyList_New, content_of, has_gil, is_none, list_items, new_reference, with_last_byte
+from ..native.intrinsics import address_of, array_of, clear, local, owned, record_at
+from ..native.kernels import cold, inline, kernel, outline
+from ..native.layout import U8, Array, Borrowed, Bytes, Out, Record, record, size_of
 from .positions import live_count, rank_of, select
-from .sources import Source, read_at, read_on, seek_all
+from .sources import Source, index_of, is_tier, read_at, read_on, seek_all
+from .tiers import gaps_of, give_gaps, take_gaps
 
 DEAD_KEYS_WALKED = 64  # After so many deleted keys in a row, a search by rank is likely to be quicker.
+SHORTEST_GAP = 16  # Fewer are not worth noting.
 
 
 @record
@@ -116,7 +120,7 @@ def _is_wanted(merge: Merge, flags: int) -> bool:
 @kernel
 def fill(merge: Merge, items: Out[Item]) -> int:
     """Returns how many items it wrote: fewer than there is room for only at the end. May let the GIL go."""
-    count, last, dead = 0, -1, 0
+    count, last = 0, -1
     while count < len(items) and merge.active > 0:
         first = merge.heap[0]
         if first == last or merge.active == 1:
@@ -127,12 +131,87 @@ def fill(merge: Merge, items: Out[Item]) -> int:
         else:
             last = first
         if _take_next(merge, items[count]):
-            count, dead = count + 1, 0
-        else:
-            dead += 1
-            if dead == DEAD_KEYS_WALKED and merge.may_jump and merge.active > 0:
-                _jump_to_live_key(merge, items[count].key)
+            count += 1
+        elif merge.may_jump and _is_at_dead_key(merge):
+            _pass_dead_keys(merge)
     return count
+
+
+@inline
+def _next_item(merge: Merge) -> Item:
+    return merge.sources[merge.heap[0]].item
+
+
+@inline
+def _is_at_dead_key(merge: Merge) -> bool:
+    if merge.active == 0:
+        return False
+    return _next_item(merge).flags & TOMBSTONE != 0 and not _is_past_end(merge, _next_item(merge).key)
+
+
+@outline
+def _pass_dead_keys(merge: Merge) -> None:
+    first, walked, has_leapt, knows_gaps, dead = _next_item(merge).key, 0, False, has_gil(), local(Item)
+    while _is_at_dead_key(merge):
+        if knows_gaps and _leap_over_gap(merge):
+            has_leapt = True
+        else:
+            _take_next(merge, dead)
+            walked += 1
+            if walked == DEAD_KEYS_WALKED and merge.active > 0:
+                _jump_to_live_key(merge, dead.key)
+    if knows_gaps and (has_leapt or walked >= SHORTEST_GAP):
+        _note_passed(merge, first)
+
+
+@inline
+def _leap_over_gap(merge: Merge) -> bool:
+    """A delta's gaps say nothing of newer layers, so their sources stay where they are."""
+    for number in range(merge.heap[0] + 1):
+        chain = merge.sources[number].chain
+        if address_of(chain) != 0 and not is_none(gaps_of(chain)):
+            index = bounds_up_to(gaps_of(chain), _next_item(merge).key)
+            if index & 1 != 0:
+                _leap(merge, merge.sources[number:], list_items(gaps_of(chain)), index - int(merge.step < 0))
+                return True
+    return False
+
+
+@kernel
+def _leap(merge: Merge, sources: Out[Source], bounds: Array[Borrowed], index: int) -> None:
+    """To the bound at this index, or else to the end."""
+    if index < len(bounds):
+        seek_all(sources, content_of(owned(new_reference(bounds[index]))))
+    for source in sources:
+        source.index = source.index - int(merge.step < 0) if index < len(bounds) else source.count
+    _build_heap(merge)
+
+
+@inline
+def _note_passed(merge: Merge, first: Bytes) -> None:
+    """All keys from this one on were dead, until the next."""
+    reached = _next_item(merge).key if merge.active > 0 else first[:0]
+    if merge.step > 0:
+        _note_gap(merge.sources, first, reached, merge.active > 0)
+    else:
+        start = content_of(owned(with_last_byte(reached, 0))) if merge.active > 0 else reached
+        _note_gap(merge.sources, start, content_of(owned(with_last_byte(first, 0))), True)
+
+
+@kernel
+def _note_gap(sources: Out[Source], start: Bytes, stop: Bytes, has_stop: bool) -> None:
+    """With the oldest delta for which it is known to hold, so that it outlasts a transaction with other changes."""
+    chain = sources[0].chain
+    for number in range(1, len(sources)):
+        newer = sources[number - 1]
+        if not is_tier(newer) or index_of(newer, start) < (index_of(newer, stop) if has_stop else newer.count):
+            break
+        if address_of(sources[number].chain) != 0:
+            chain = sources[number].chain
+    if address_of(chain) != 0:
+        gaps = owned(PyList_New(0) if is_none(gaps_of(chain)) else take_gaps(chain))
+        add_gap(gaps, start, stop, has_stop)
+        give_gaps(chain, gaps)
 
 
 @cold
@@ -149,16 +228,16 @@ def _jump_to_live_key(merge: Merge, dead_key: Bytes) -> None:
 @inline
 def _take_next(merge: Merge, item: Item) -> bool:
     """Passes all versions of the next key, and returns whether the item that they make is wanted."""
-    newest = merge.sources[merge.heap[0]].item
+    newest = _next_item(merge)
     item.key, item.value, item.flags = newest.key, newest.value, newest.flags
     if _is_past_end(merge, item.key):
         merge.active = 0
         return False
     while True:
         # What lies beneath the merged item is what lies beneath its oldest version.
-        item.flags = item.flags & ~REPLACES | merge.sources[merge.heap[0]].item.flags & REPLACES
+        item.flags = item.flags & ~REPLACES | _next_item(merge).flags & REPLACES
         _advance(merge)
-        if merge.active == 0 or not equal(merge.sources[merge.heap[0]].item.key, item.key):
+        if merge.active == 0 or not equal(_next_item(merge).key, item.key):
             return _is_wanted(merge, item.flags)
 
 

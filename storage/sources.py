@@ -4,7 +4,7 @@ from ..index.keys import Item, count_below
 from ..index.sorted_items import SortedItems, items_before
 from ..native.intrinsics import address_of, bytes_of, prefetch
 from ..native.kernels import cold, inline, kernel
-from ..native.layout import CACHE_LINE, I32, Array, Bytes, Inline, Out, Record, record, size_of
+from ..native.layout import CACHE_LINE, I32, Array, Borrowed, Bytes, Inline, Out, Record, record, size_of
 from .files import READ_AHEAD, read_ahead
 from .lookup import piece_index
 from .segment import Segment, ensure_ready, is_probably_cached, offset_of, prefetch_lines, read_following, read_record
@@ -49,6 +49,7 @@ class Source(Record):
     index: int
     count: int
     tier: Tier  # Null for a run
+    chain: Borrowed  # Null unless this is the newest tier of a delta
     run: Run
     # The piece that was read last holds the indexes from `piece_start` up to `piece_stop`.
     piece_start: int

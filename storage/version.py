@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..index.delta import Delta, Shelf
+from ..index.ends import ENDS_BYTES
 from ..index.keys import Item
 from ..index.signposts import Signposts, set_up_signposts, words_needed
 from ..native.kernels import entry_with_gil
-from ..native.layout import Array, Bytes, Inline, Out, Pointer, Shared, record, size_of
+from ..native.layout import U8, Array, Bytes, Inline, Out, Pointer, Shared, record, size_of
 from .files import Directory, file_name
 from .log import Log
 from .manifest import Manifest, PieceInfo, RunInfo
@@ -65,6 +66,7 @@ def _put_up_signposts(run: Run) -> None:
 class DeltaLayer(Shared):
     delta: Delta
     shelf: Shelf
+    ends: Out[U8]  # Of the table that this layer and those beneath make
 
 
 @record
@@ -146,7 +148,7 @@ class Version:
         return [log.delta for age, log in enumerate(self.logs) if age == 0 or log.delta.may_hold(table_id)]
 
     def view_of(self, table_id: int, deltas: Sequence[Delta], runs: Sequence[Run]) -> View:
-        layers = [DeltaLayer(delta=delta, shelf=delta.shelf(table_id)) for delta in deltas]
+        layers = [DeltaLayer(delta=delta, shelf=delta.shelf(table_id), ends=bytearray(ENDS_BYTES)) for delta in deltas]
         seed = self.manifest.store_id
         return View(
             table=table_id, seed=seed, deltas=layers, runs=runs, value_files=self.value_files, misses=self._misses

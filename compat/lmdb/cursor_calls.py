@@ -106,13 +106,13 @@ def _release(cursor: CursorState) -> None:
     owned(cursor)
     if not (is_none(cursor) or walk_of(cursor).is_busy):
         walk_of(cursor).is_closed = True
-        cursor._stream, cursor._view = None, None
+        cursor._stream, cursor._ahead, cursor._view = None, None, None
 
 
 @inline
 def _set_up_cursor(cursor: CursorState, txn: TransactionState, space: Space, memory: object) -> CursorState:
     cursor.txn, cursor.db, cursor._space, cursor._memory = txn, space.db, space, memory
-    cursor._stream, cursor._view, cursor._anchor = None, None, None
+    cursor._stream, cursor._ahead, cursor._view, cursor._anchor = None, None, None, None
     return cursor
 
 

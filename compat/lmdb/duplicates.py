@@ -6,7 +6,6 @@ The pairs of one key are a group. They all start with the encoding of `(key,)`, 
 from typing import Any
 
 from ...engine.key_encoding import BYTES_TAG, CONTINUED, TUPLE, decode_element, encode_plain
-from ...engine.ranges import with_last_byte
 from ...index.keys import equal
 from ...native.cpython import (
     PyTuple_New,
@@ -17,6 +16,7 @@ from ...native.cpython import (
     new_memory,
     new_pair,
     new_reference,
+    with_last_byte,
 )
 from ...native.intrinsics import local_array, owned, raise_from
 from ...native.kernels import inline, kernel

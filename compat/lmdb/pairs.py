@@ -10,7 +10,7 @@ from ...engine.binding import Handle, current_view
 from ...engine.codec import MAX_VALUE_SIZE
 from ...engine.gets import find_key
 from ...engine.puts import stage
-from ...engine.ranges import cursor_of
+from ...engine.ranges import cursor_of, outermost
 from ...index.delta import MAX_KEY_SIZE
 from ...index.keys import TOMBSTONE, Item, compare
 from ...native.cpython import (
@@ -162,10 +162,9 @@ def _exceeds(left: object, right: object) -> bool:
 
 @entry_with_gil
 def find_highest(space: Space) -> None:
-    nothing, stream = owned(new_memory(0)), owned(cursor_of(space.table, 0))
-    start_merge(merge_of(stream), content_of(nothing), content_of(nothing), False, -1)
-    last = owned(_first_of(stream))
-    space.highest = nothing if is_none(last) else last
+    view, last = current_view(space.table), local_array(Item, 1)
+    owned(new_reference(view.owner))
+    space.highest = owned(new_bytes(last[0].key) if outermost(space.table, view, -1, last) == 1 else new_memory(0))
 
 
 @inline

@@ -6,9 +6,11 @@ streams, and aims a new one when the table has changed.
 
 from typing import Any, NoReturn
 
-from ...engine.ranges import cursor_of
+from ...engine.binding import current_view
+from ...engine.ranges import cursor_of, outermost
+from ...index.ends import FEWEST_KEPT
 from ...index.keys import Item, compare, equal
-from ...native.cpython import content_of, is_none, new_bytes, new_memory
+from ...native.cpython import content_of, is_none, new_bytes, new_memory, new_reference
 from ...native.intrinsics import array_of, bytes_of, clear, local, owned, raise_from, record_at
 from ...native.kernels import inline, kernel
 from ...native.layout import Bytes, Inline, Out, Record, record, size_of
@@ -25,6 +27,7 @@ from .translation import Translator, translate_failure
 NOWHERE, AT_KEY, PAST_END = range(3)
 # How far a move may go: to any pair, to another value of the same key, or to another key
 ANY, SAME_KEY, OTHER_KEY = range(3)
+STREAM, NOTHING, UNKNOWN = range(3)  # What follows the items that were read ahead
 NEVER = -1
 FILL_GROWTH, LARGEST_FILL = 4, 32
 VALUES_PASSED = 16  # On the way to another key. A seek is quicker than passing more.
@@ -47,15 +50,17 @@ class Walk(Record):
     next: int
     filled: int
     fill_size: int
+    rest: int
 
 
 class CursorState(Translator):
-    __slots__ = ("__weakref__", "_anchor", "_memory", "_space", "_stream", "_view", "db", "txn")
+    __slots__ = ("__weakref__", "_ahead", "_anchor", "_memory", "_space", "_stream", "_view", "db", "txn")
     txn: TransactionState
     db: _Database
     _space: Space
     _memory: Any  # A Walk, and then its items
     _stream: Any
+    _ahead: Any  # The view that holds the items
     _view: Any  # Holds the item's value, and its key unless `_anchor` does.
     _anchor: Any
 
@@ -145,12 +150,13 @@ def anywhere(cursor: CursorState) -> Bytes:
 
 
 @kernel
-def _aim(cursor: CursorState, key: Bytes, step: int, is_from_end: bool) -> None:
+def _aim(cursor: CursorState, key: Bytes, step: int) -> None:
     """At the keys from this one up, or at those below it."""
     walk = walk_of(cursor)
     _renew_stream(cursor)
     walk.ahead_as_of, walk.step, walk.next, walk.filled, walk.fill_size = NEVER, step, 0, 0, 1
-    start_merge(merge_of(cursor._stream), key if step > 0 else key[:0], key, step < 0 and not is_from_end, step)
+    walk.rest, cursor._ahead = STREAM, view_of(cursor._stream).owner
+    start_merge(merge_of(cursor._stream), key if step > 0 else key[:0], key, step < 0, step)
 
 
 @kernel
@@ -165,7 +171,7 @@ def _refill(cursor: CursorState) -> bool:
 @inline
 def _has_next(cursor: CursorState, group: Bytes) -> bool:
     walk = walk_of(cursor)
-    if walk.next == walk.filled and not _refill(cursor):
+    if walk.next == walk.filled and (walk.rest != STREAM or not _refill(cursor)):
         return False
     return len(group) == 0 or lies_in(walk.items[walk.next].key, group)
 
@@ -176,7 +182,7 @@ def _take(cursor: CursorState, as_of: int) -> bool:
     walk.item = walk.items[walk.next]
     walk.next += 1
     walk.place, walk.is_positioned, walk.shown_as_of, walk.ahead_as_of = AT_KEY, True, as_of, as_of
-    cursor._view = view_of(cursor._stream).owner
+    cursor._view = cursor._ahead
     return True
 
 
@@ -200,8 +206,10 @@ def _is_still_ahead(cursor: CursorState) -> bool:
 
 @inline
 def _goes_on(cursor: CursorState, step: int) -> bool:
-    """Whether the stream yields what lies beyond the place."""
+    """Whether the items, and then the stream, yield the next pair beyond the place."""
     walk = walk_of(cursor)
+    if walk.rest == UNKNOWN and walk.next == walk.filled:
+        return False
     return walk.step == step and (walk.ahead_as_of == _now(cursor) or _is_still_ahead(cursor))
 
 
@@ -216,14 +224,18 @@ def _take_first(cursor: CursorState, group: Bytes) -> bool:
 @kernel
 def _seek(cursor: CursorState, key: Bytes, step: int, group: Bytes) -> bool:
     """To the first key from this one up, or the last below it."""
-    _aim(cursor, key, step, False)
+    _aim(cursor, key, step)
     return _take_first(cursor, group)
 
 
 @kernel
 def seek_end(cursor: CursorState, step: int) -> bool:
-    _aim(cursor, anywhere(cursor), step, True)
-    return _take_first(cursor, anywhere(cursor))
+    """Needs no stream, even for the move after it."""
+    walk, now, view = walk_of(cursor), _now(cursor), current_view(cursor._space.table)
+    walk.ahead_as_of, cursor._ahead = NEVER, owned(new_reference(view.owner))
+    walk.step, walk.next, walk.filled = step, 0, outermost(cursor._space.table, view, step, walk.items[:FEWEST_KEPT])
+    walk.rest = UNKNOWN if walk.filled == FEWEST_KEPT else NOTHING
+    return _take(cursor, now) if walk.filled > 0 else hide(cursor)
 
 
 @inline
@@ -288,7 +300,7 @@ def group_at_place(cursor: CursorState) -> Bytes:
 def _resume(cursor: CursorState, step: int) -> None:
     """Aims at the keys beyond the place."""
     walk = walk_of(cursor)
-    _aim(cursor, walk.item.key, step, False)
+    _aim(cursor, walk.item.key, step)
     if step > 0 and _has_next(cursor, anywhere(cursor)) and equal(walk.items[walk.next].key, walk.item.key):
         walk.next += 1
     walk.ahead_as_of = walk.stream_as_of
@@ -322,7 +334,7 @@ def _move_otherwise(cursor: CursorState, step: int, reach: int) -> bool:
 @inline
 def _leave_group(cursor: CursorState, step: int, group: Bytes) -> bool:
     walk = walk_of(cursor)
-    if _goes_on(cursor, step):
+    if walk.rest == STREAM and _goes_on(cursor, step):
         as_of, walk.ahead_as_of = walk.ahead_as_of, NEVER  # The stream leaves the place behind.
         for _ in range(VALUES_PASSED):
             if not _has_next(cursor, group):
@@ -391,5 +403,5 @@ def _move_on_in_group(cursor: CursorState, group: Bytes) -> bool:
 
 @inline
 def _is_empty(cursor: CursorState, group: Bytes) -> bool:
-    _aim(cursor, group, 1, False)
+    _aim(cursor, group, 1)
     return not _has_next(cursor, group)

@@ -121,6 +121,29 @@ class Program:
                     cursor.is_lost = True
 
 
+class QueueProgram(Program):
+    """Mostly short transactions, which work at the ends of a database."""
+
+    def work(self, txn, steps, depth):
+        name = self.random.choice(list(self.dbs))
+        cursor = txn.make("cursor", self.dbs[name])
+        for _ in range(steps if self.chance(0.05) else steps % 4):
+            end, inwards = self.random.choice((("first", "next"), ("last", "prev")))
+            if depth is not None and self.chance(0.4):
+                for _ in range(self.random.choice((1, 1, 1, 2, 3, 3, 5, 90))):
+                    txn.ask("put", self.key(name), self.value(name)[:8], append=self.chance(0.2), db=self.dbs[name])
+            elif depth is not None and self.chance(0.5):
+                for _ in range(self.random.choice((1, 1, 2, 3, 5, 8, 90))):
+                    if cursor.ask(end):
+                        cursor.ask("item")
+                        cursor.ask("delete")
+                        if not has_duplicates(name):
+                            cursor.ask("item")
+            is_positioned = cursor.ask(end)
+            while cursor.ask("item") and is_positioned and self.chance(0.6):
+                is_positioned = cursor.ask(self.random.choice((inwards, inwards, f"{inwards}_nodup")))
+
+
 def has_duplicates(name):
     return bool({"dupsort", "integerdup"} & KINDS[name].keys())
 

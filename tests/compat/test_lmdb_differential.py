@@ -6,7 +6,7 @@ import ogive
 from ogive.compat.lmdb import cursor
 from tests.conftest import EFFORT
 
-from .programs import KINDS, Program
+from .programs import KINDS, Program, QueueProgram
 
 
 def run(folder, seed, kinds, key_bytes, transactions):
@@ -30,3 +30,11 @@ def test_all_kinds_together_through_spills_and_merges(tmp_path, shrunk, seed):
 def test_putmulti_as_a_bulk_load_answers_as_lmdb_does(tmp_path, shrunk, monkeypatch, seed):
     monkeypatch.setattr(cursor, "WORTH_LOADING", 1)
     run(tmp_path, seed, [b"plain"], 5, 40)
+
+
+@pytest.mark.parametrize("seed", range(2 * EFFORT))
+@pytest.mark.parametrize("kind", [b"plain", b"dups"], ids=bytes.decode)
+def test_queues_and_stacks_answer_as_lmdb_does(tmp_path, request, kind, seed):
+    if seed % 2:
+        request.getfixturevalue("shrunk")
+    QueueProgram(tmp_path, Random(seed), [kind, b"integers"], 5).run(400)

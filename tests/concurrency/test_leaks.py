@@ -37,6 +37,7 @@ class Stores:
         self.text = self.db.table("text", keys="str", values="str")
         self.records = self.db.table("records", keys="tuple", values="msgpack")
         self.rows = self.db.table("rows", keys="int", values=np.dtype(("f4", 2)))
+        self.queue = self.db.table("queue")
         self.reader = ogive.open(path, readonly=True)
         with ogive.open(path) as self.closed, self.db.transaction() as self.ended:
             self.ended.update(numbered(30))
@@ -113,6 +114,12 @@ def put_and_remove(s):
     del s.db[ABSENT]
 
 
+def pass_through_a_queue(s):
+    s.queue.update(numbered(20))
+    s.queue.clear()
+    assert list(s.queue) == list(reversed(s.queue)) == []
+
+
 # A name begins with the methods that the case is for.
 SUCCESSES = {
     "get __getitem__ __contains__": lambda s: (s.db.get(KEY), s.db.get(ABSENT, VALUE), s.db[IN_DELTA], KEY in s.db),
@@ -128,6 +135,7 @@ SUCCESSES = {
     "put, typed": lambda s: s.records.put(TUPLE, RECORD),
     "update": lambda s: s.db.update(PAIRS),
     "setdefault pop": lambda s: (s.db.setdefault(ABSENT, VALUE), s.db.pop(ABSENT), s.db.pop(ABSENT, VALUE)),
+    "popitem": lambda s: (s.queue.put(KEY, VALUE), s.queue.popitem()),
     "transaction __enter__ __exit__": transact,
     "commit abort __del__": lambda s: (s.db.transaction().commit(), s.db.transaction().abort(), s.db.transaction()),
     "snapshot": read_snapshot,
@@ -149,6 +157,7 @@ FAILURES = {
     "update": (TypeError, lambda s: s.db.update([*PAIRS, WRONG])),
     "setdefault": (TypeError, lambda s: s.db.setdefault(ABSENT, WRONG)),
     "pop": (KeyError, lambda s: s.db.pop(ABSENT)),
+    "popitem": (KeyError, lambda s: s.queue.popitem()),
     "transaction": (ogive.TransactionError, nest),
     "commit": (ogive.ClosedError, lambda s: s.ended.commit()),
     "snapshot": (ogive.ClosedError, lambda s: s.closed.snapshot()),
@@ -160,6 +169,7 @@ ARRAY_CALLS = {
     "contains_many": lambda s: s.db.contains_many(KEYS),
     "delete_many": lambda s: s.db.delete_many([ABSENT]),
     "delete_range": lambda s: s.db.delete_range(ABSENT),
+    "scans over deleted keys": pass_through_a_queue,
 }
 
 
