@@ -4,9 +4,10 @@ from ..storage import output, positions, remains, segment_builder, segment_filte
 from . import (
     array_kernels,
     batches,
+    chunks,
     database,
     explanation,
-    loading,
+    grouping,
     msgpack_survey,
     readable,
     salvage_sink,
@@ -20,9 +21,10 @@ from . import (
 __all__ = [
     "array_kernels",
     "batches",
+    "chunks",
     "database",
     "explanation",
-    "loading",
+    "grouping",
     "msgpack_survey",
     "output",
     "positions",

@@ -1,30 +1,33 @@
 """Bulk loading: pairs fill a chunk, each full chunk becomes a sorted run, and the runs are merged into one."""
 
 import collections
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import Any, cast
 
-from ..index.delta import Delta, empty_delta
-from ..native.kernels import entry_with_gil
-from ..native.memory import reserve
+from ..index.delta import Delta
 from ..retrain.crew import THREADS, Crew
 from ..retrain.draft import Draft
-from ..retrain.flush import write_deltas
 from ..storage.limits import LIMITS
 from ..storage.log import FRAME_ALIGNMENT, FRAME_HEADER
 from ..storage.manifest import RunInfo
-from ..storage.output import Output
 from ..storage.version import Version
 from .binding import Handle
 from .catalog import new_binding
+from .chunks import Chunk
+from .grouping import in_groups
+from .puts import put_pairs
 
 NEARLY_SORTED = 3  # So few runs are merged in the usual way, which keeps the segments that need no change.
 CHUNK_GROWTH = 2  # Chunks grow faster than segments do, because the final size is yet to come.
 CHUNK_SLACK = 8  # Changes are larger than records, and a segment should not fall just short of its size.
 
 
-@entry_with_gil
-def _empty_chunk(chunk: Delta) -> None:
-    empty_delta(chunk)
+def load_pairs(handle: Handle, pairs: Iterable[Any]) -> None:
+    """To the handle of a load."""
+    if type(pairs) is list and len(pairs) > LIMITS.max_logged_load:
+        cast(Loader, handle._session).add_list(handle, pairs)
+    else:
+        put_pairs(handle, pairs)
 
 
 def _joined(runs: list[RunInfo]) -> list[RunInfo]:
@@ -46,22 +49,28 @@ class Loader:
         self._target, self._draft, self._spill, self._replace = target, draft, spill, replace
         self._store, self._table = target._session.store, target._binding.table
         self._crew = Crew(self._store.directory, draft.output)
-        self._handed_over: collections.deque[Delta] = collections.deque()
+        self._handed_over: collections.deque[Chunk] = collections.deque()
         self._loaded_bytes = 0
         self._is_sorted = True  # As far as the finished chunks show
         self._binding = new_binding(self._store, self._table, target._binding.codec)
         self._binding.holder = target._binding.holder
-        self._start_chunk(0)
+        self._chunk = Chunk()
+        self._open_delta(0)
+
+    def new_handle(self) -> Handle:
+        """What the pairs are written to."""
+        handle = object.__new__(type(self._target))
+        handle._binding, handle._session, handle._name = self._binding, self, self._target._name  # type: ignore[assignment]
+        return handle
 
     def run(self, produce: Callable[[Handle], None], *, may_log: bool = True) -> Delta | None:
         """Adds what `produce` writes to the draft; or, if that is so little that the log is faster, returns it."""
-        handle = object.__new__(type(self._target))
-        handle._binding, handle._session, handle._name = self._binding, self, self._target._name  # type: ignore[assignment]
         with self._crew:
-            produce(handle)
+            produce(self.new_handle())
             self._target._session.check_open()
-            if may_log and not (self._handed_over or self._replace or self._chunk.count > LIMITS.max_logged_load):
-                return self._chunk
+            is_few = self._chunk.delta and self._chunk.count <= LIMITS.max_logged_load
+            if may_log and is_few and not (self._handed_over or self._replace):
+                return self._chunk.delta
             self._hand_over(is_last=True)
             chunks = _joined(self._crew.finish())
             self._handed_over.clear()
@@ -71,36 +80,52 @@ class Loader:
         return None
 
     def make_room(self, handle: Handle, size: int) -> None:
+        self._next_chunk()
+        self._open_delta(size)
+
+    def add_list(self, handle: Handle, pairs: list[Any]) -> None:
+        """Without copying the pairs."""
+        self._next_chunk()
+        groups = in_groups(handle, pairs, self._chunk)[::-1]
+        self._chunk.listed = 0
+        if not groups:
+            self._refer_to(handle, pairs, self._chunk_bytes)
+        while groups:
+            self._refer_to(handle, groups.pop(), lambda: LIMITS.batch_bytes)
+
+    def _refer_to(self, handle: Handle, pairs: list[Any], chunk_bytes: Callable[[], int]) -> None:
+        start = 0
+        while start < len(pairs):
+            self._next_chunk()
+            self._chunk.refer_to(handle, pairs, start, chunk_bytes())
+            start += self._chunk.count
+
+    def _chunk_bytes(self) -> int:
+        return min(LIMITS.segment_bytes(CHUNK_GROWTH * self._loaded_bytes), LIMITS.batch_bytes)
+
+    def _open_delta(self, first_change: int) -> None:
+        wanted = self._chunk_bytes()
+        size = max(wanted + wanted // CHUNK_SLACK, FRAME_HEADER + first_change + FRAME_ALIGNMENT)
+        self._binding.batch = self._chunk.open_delta(size, self._draft.manifest.store_id)
+
+    def _next_chunk(self) -> None:
+        """Leaves a chunk that no one else needs."""
         self._target._session.check_open()
+        self._binding.batch = None  # type: ignore[assignment]
         if self._chunk.count:
             self._hand_over(is_last=False)
-        self._start_chunk(size)
-
-    def _start_chunk(self, first_change: int) -> None:
-        wanted = min(LIMITS.segment_bytes(CHUNK_GROWTH * self._loaded_bytes), LIMITS.batch_bytes)
-        size = max(wanted + wanted // CHUNK_SLACK, FRAME_HEADER + first_change + FRAME_ALIGNMENT)
-        spare = self._handed_over.popleft() if len(self._handed_over) > THREADS else None
-        if spare is not None and len(spare.data) == size:
-            _empty_chunk(spare)
-        else:
-            spare = Delta(reserve(size, huge=True), self._draft.manifest.store_id)
-        self._chunk = self._binding.batch = spare
+            self._chunk = self._handed_over.popleft() if len(self._handed_over) > THREADS else Chunk()
 
     def _hand_over(self, *, is_last: bool) -> None:
         if not self._handed_over:
             self._spill()
-        chunk, version = self._chunk, self._draft.version
-        view = version.view_of(self._table, [chunk], () if self._replace else version.runs[self._table])
-        is_temporary = not self._is_sorted
-
-        def write(output: Output) -> RunInfo:
-            run = write_deltas(view, output, is_temporary=is_temporary)
-            chunk.shelf(self._table).tiers = None
-            return run
-
-        self._crew.start(write, 0 if is_last else chunk.end)
+        chunk, version, is_temporary = self._chunk, self._draft.version, not self._is_sorted
+        view = version.view_of(self._table, (), () if self._replace else version.runs[self._table])
+        self._crew.start(
+            lambda output: chunk.write(view, output, is_temporary=is_temporary), 0 if is_last else chunk.size
+        )
         self._handed_over.append(chunk)
-        self._loaded_bytes += chunk.end
+        self._loaded_bytes += chunk.size
         self._is_sorted = self._is_sorted and len(_joined(self._crew.runs[-2:])) <= 1
 
     def _merged(self, chunks: list[RunInfo]) -> RunInfo:

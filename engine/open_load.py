@@ -25,12 +25,6 @@ class OpenLoad(Loader):
         self._session, self._mutex, self._is_finished = session, threading.RLock(), False
         self._is_making_room = False
 
-    def new_handle(self) -> Handle:
-        """What the pairs are written to."""
-        handle = object.__new__(type(self._target))
-        handle._binding, handle._session, handle._name = self._binding, self, self._target._name  # type: ignore[assignment]
-        return handle
-
     @contextlib.contextmanager
     def _ending_on_failure(self) -> Iterator[None]:
         try:

@@ -159,7 +159,7 @@ def put_pairs(handle: Handle, pairs: object) -> None:
     count, iterator, is_listed = 0, owned(PyObject_GetIter(pairs)), is_list(pairs)
     while True:
         if is_listed:
-            _prefetch_pairs(list_items(pairs), count)
+            prefetch_pairs(list_items(pairs), count)
         pair = next_item(iterator)
         if address_of(pair) == 0:
             return
@@ -170,7 +170,7 @@ def put_pairs(handle: Handle, pairs: object) -> None:
 
 
 @inline
-def _prefetch_pairs(pairs: Array[Borrowed], index: int) -> None:
+def prefetch_pairs(pairs: Array[Borrowed], index: int) -> None:
     if index + 2 * LOOK_AHEAD < len(pairs):
         _prefetch_object(pairs[index + 2 * LOOK_AHEAD], 2)
         pair = pairs[index + LOOK_AHEAD]

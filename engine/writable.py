@@ -13,6 +13,7 @@ from ..storage.shared_state import Hold
 from .binding import Handle, current_view
 from .gets import as_tuple, look_up
 from .hints import K, V
+from .loading import load_pairs
 from .puts import delete, put, put_pairs, stage_deletion
 from .ranges import bounds_of, decode_pair, outermost
 from .readable import NO_DEFAULT, Readable
@@ -114,7 +115,7 @@ class Writable(Readable[K, V], MutableMapping[K, V]):
         """
         source = iterate_pairs(pairs)
         with self._session.step(self) as table:
-            table._session.load(table, lambda target: put_pairs(target, source), replace=replace)
+            table._session.load(table, lambda target: load_pairs(target, source), replace=replace)
 
     def put_array(self, keys: Iterable[Any], values: Any) -> None:
         """Stores row i of the dtype values under key i."""

@@ -2,7 +2,7 @@
 
 from ..native.intrinsics import array_of, clear, copy, leading_zeros, local_array, prefetch, shift_right
 from ..native.kernels import inline, kernel
-from ..native.layout import U8, U32, Array, Out, Record, record, size_of
+from ..native.layout import U8, U32, Array, Bytes, Out, Record, record, size_of
 from .keys import LARGEST, SIGN_BIT, Item, common_prefix_size, compare, equal, head_is_whole_key, head_of
 
 SMALL_GROUP = 24
@@ -31,6 +31,15 @@ def sorting_room(count: int) -> int:
 
 
 @kernel
+def keys_ascend(items: Array[Item]) -> bool:
+    for index in range(1, len(items)):
+        prefetch(items[min(index + LOOK_AHEAD, len(items) - 1)].key, 0)
+        if compare(items[index - 1].key, items[index].key) >= 0:
+            return False
+    return True
+
+
+@kernel
 def sort_distinct(items: Array[Item], target: Out[Item], room: Out[U8]) -> int:
     """Writes the last item of each key to `target` in key order, and returns how many. Needs `sorting_room`."""
     count = len(items)
@@ -55,12 +64,19 @@ def sort_distinct(items: Array[Item], target: Out[Item], room: Out[U8]) -> int:
 def _load_heads(items: Array[Item], tickets: Out[Ticket]) -> None:
     first = items[tickets[0].index].key
     skip = len(first)
-    for ticket in tickets:
-        skip = common_prefix_size(first[:skip], items[ticket.index].key)
+    for place in range(len(tickets)):
+        skip = common_prefix_size(first[:skip], _key_at(items, tickets, place))
         if skip == 0:
             break
-    for ticket in tickets:
-        ticket.head = head_of(items[ticket.index].key, skip)
+    for place in range(len(tickets)):
+        tickets[place].head = head_of(_key_at(items, tickets, place), skip)
+
+
+@inline
+def _key_at(items: Array[Item], tickets: Array[Ticket], place: int) -> Bytes:
+    """For a reader that goes on to the next."""
+    prefetch(items[tickets[min(place + LOOK_AHEAD, len(tickets) - 1)].index].key, 0)
+    return items[tickets[place].index].key
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import threading
 from collections.abc import Callable, Sequence
 
 from ..storage.files import Directory
@@ -35,11 +36,24 @@ class Crew:
             output.discard()
 
     def start(self, work: Callable[[Output], RunInfo], size: int) -> None:
-        """Returns with at most THREADS tasks unfinished. `size` is about the bytes that this one writes."""
+        """Returns with at most THREADS tasks unfinished. `size` is about the bytes that this one writes.
+
+        Waits for the task's first steps, each of which would otherwise wait for the caller to let the GIL go.
+        """
         if len(self._tasks) == THREADS:
             self._collect()
         output = self._idle.pop() if self._idle else Output(self._directory)
-        self._tasks.append((Task(lambda: work(output), size), output))
+        is_under_way = threading.Event()
+        output.on_building = is_under_way.set
+
+        def run() -> RunInfo:
+            try:
+                return work(output)
+            finally:
+                is_under_way.set()
+
+        self._tasks.append((Task(run, size), output))
+        is_under_way.wait()
 
     def _collect(self) -> None:
         task, output = self._tasks[0]

@@ -10,20 +10,10 @@ from ..storage.output import Output, open_stream
 from ..storage.version import Version, View
 
 
-def write_deltas(view: View, output: Output, *, kept_logs: Sequence[Log] = (), is_temporary: bool = False) -> RunInfo:
+def _write_deltas(view: View, output: Output, kept_logs: Sequence[Log]) -> RunInfo:
     """The view's runs only tell which keys the deltas replace."""
     cursor = open_stream(view, 0, b"", b"", False)
-    with_filter = len(view.runs) > 0 and not is_temporary
-    return tuple(
-        output.write(
-            view,
-            cursor,
-            LIMITS.max_segment_bytes,
-            with_filter=with_filter,
-            kept_logs=kept_logs,
-            is_temporary=is_temporary,
-        )
-    )
+    return tuple(output.write(view, cursor, LIMITS.max_segment_bytes, with_filter=bool(view.runs), kept_logs=kept_logs))
 
 
 def flush(version: Version, deltas: Sequence[Delta], synced_logs: Sequence[Log], output: Output) -> dict[int, RunInfo]:
@@ -37,7 +27,7 @@ def flush(version: Version, deltas: Sequence[Delta], synced_logs: Sequence[Log],
     runs = {}
     for table_id, beneath in version.runs.items():
         if changed := [delta for delta in deltas if delta.may_hold(table_id)]:
-            runs[table_id] = write_deltas(version.view_of(table_id, changed, beneath), output, kept_logs=kept)
+            runs[table_id] = _write_deltas(version.view_of(table_id, changed, beneath), output, kept)
     return runs
 
 

@@ -2,24 +2,23 @@
 
 import os
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from ..index.delta import LARGE_VALUE, MAX_KEY_SIZE
 from ..index.keys import Item
-from ..native.cpython import new_bytes, new_reference, release_gil, restore_gil
-from ..native.intrinsics import defer, owned
-from ..native.kernels import entry_with_gil
-from ..native.layout import Array, Bytes, Out, size_of
+from ..native.cpython import is_none, new_bytes, new_reference, release_gil, restore_gil
+from ..native.intrinsics import defer, local, owned
+from ..native.kernels import entry_with_gil, inline
+from ..native.layout import Array, Bytes, Out, Record, record, size_of
 from ..native.memory import reserve
 from . import log, segment, value_files
 from .cursor import merge_of, new_cursor
-from .files import Directory, File, file_name, new_id, start_writeback, sync, write_at
+from .files import Directory, File, file_name, new_id, start_writeback, sync
 from .limits import LIMITS
 from .log import Log
 from .manifest import LogInfo, Manifest, PieceInfo, ValueFileInfo
 from .merging import fill, start_merge
-from .segment_builder import Builder, build_segment
+from .segment_builder import LARGEST_RECORD, Builder, build_segment
 from .segment_filter import learned_filter_for
 from .value_files import Reference
 from .value_placement import Placement, bytes_to_copy, copy_values, is_large, refer_to_values
@@ -36,7 +35,7 @@ class Workspace:
         self.records = LIMITS.max_segment_records
         self.items = memoryview(reserve(self.records * size_of(Item), huge=True))
         self.references = reserve(self.records * size_of(Reference))
-        self.builder = Builder(self.records, LIMITS.max_segment_bytes + TAKEN_AT_ONCE * (MAX_KEY_SIZE + LARGE_VALUE))
+        self.builder = Builder(self.records, LIMITS.max_segment_bytes + TAKEN_AT_ONCE * LARGEST_RECORD)
 
 
 @entry_with_gil
@@ -48,21 +47,38 @@ def open_stream(view: View, runs: int, start: Bytes, stop: Bytes, has_stop: bool
     return new_reference(cursor)
 
 
+@record
+class Tally(Record):
+    """Of the items for one segment."""
+
+    count: int
+    record_bytes: int
+    large: int  # How many have large values
+    copied: int  # The bytes of those that must move
+
+
+@inline
+def _add_up(tally: Tally, placement: Placement, items: Array[Item]) -> None:
+    for item in items:
+        tally.record_bytes += len(item.key) + (size_of(Reference) if is_large(item) else len(item.value))
+        if is_large(item):
+            tally.large += 1
+            tally.copied += bytes_to_copy(placement, item)
+    tally.count += len(items)
+
+
 @entry_with_gil
 def _take(cursor: object, placement: Placement, items: Out[Item], size: int, value_size: int) -> tuple[int, int, int]:
-    """Takes items for one segment. Returns how many, how many have large values, and the bytes of these to copy."""
-    merge = merge_of(cursor)
-    defer(restore_gil, release_gil())
-    count, large, record_bytes, copied = 0, 0, 0, 0
-    while merge.active > 0 and count < len(items) and record_bytes < size and copied < value_size:
-        taken = items[count : min(count + TAKEN_AT_ONCE, len(items))]
-        for item in taken[: fill(merge, taken)]:
-            count += 1
-            record_bytes += len(item.key) + (size_of(Reference) if is_large(item) else len(item.value))
-            if is_large(item):
-                large += 1
-                copied += bytes_to_copy(placement, item)
-    return count, large, copied
+    """Takes items for one segment: from the cursor, or without one as they lie. Returns the fields of their tally."""
+    tally, has_more = local(Tally), True
+    defer(restore_gil, 0 if is_none(cursor) else release_gil())
+    while has_more and tally.count < len(items) and tally.record_bytes < size and tally.copied < value_size:
+        taken = items[tally.count : min(tally.count + TAKEN_AT_ONCE, len(items))]
+        if not is_none(cursor):
+            taken = taken[: fill(merge_of(cursor), taken)]
+            has_more = merge_of(cursor).active > 0
+        _add_up(tally, placement, taken)
+    return tally.count, tally.large, tally.copied
 
 
 @entry_with_gil
@@ -80,6 +96,7 @@ class Output:
         self._unsynced: dict[str, File] = {}
         self.value_files: dict[int, ValueFileInfo] = {}
         self.written_bytes = 0
+        self.on_building: Callable[[], None] = lambda: None  # Called before a long stretch without the GIL
 
     def __enter__(self) -> "Output":
         return self
@@ -91,10 +108,15 @@ class Output:
         if hasattr(self, "_names"):  # An interrupt may have ended `__init__`.
             self.discard()
 
+    @property
+    def workspace(self) -> Workspace:
+        space = self._workspace = self._workspace or Workspace()
+        return space
+
     def write(
         self,
         view: View,
-        cursor: object,
+        source: object,
         segment_bytes: int,
         *,
         with_filter: bool,
@@ -102,8 +124,9 @@ class Output:
         emptied: Iterable[int] = (),
         is_temporary: bool = False,
     ) -> Iterator[PieceInfo]:
-        """Writes one segment for each step of the iteration."""
-        space = self._workspace = self._workspace or Workspace()
+        """Writes one segment for each step of the iteration. `source` is a cursor, or a memoryview of sorted items."""
+        space = self.workspace
+        cursor, room = (None, source) if isinstance(source, memoryview) else (source, space.items)
         placement = Placement(
             files=view.value_files,
             kept_logs=kept_logs,
@@ -112,20 +135,21 @@ class Output:
         )
         self.value_files |= {each.file_id: ValueFileInfo(log.SUFFIX, each.delta.end) for each in kept_logs}
         while True:
-            count, large, copied = _take(cursor, placement, space.items, segment_bytes, LIMITS.max_value_file_bytes)
+            count, large, copied = _take(cursor, placement, room, segment_bytes, LIMITS.max_value_file_bytes)
             if count == 0:
                 return
-            items = space.items[: count * size_of(Item)]
+            items = room[: count * size_of(Item)]
+            if cursor is None:
+                room = room[len(items) :]
             values = self._place_values(placement, items, copied) if large else ()
             file_id = new_id()
             learned_filter = learned_filter_for(view, items) if with_filter else b""
-            size, weight = build_segment(space.builder, items, file_id, view.seed, with_filter, learned_filter)
             file = self._create(file_name(file_id, segment.SUFFIX))
-            image: Any = space.builder.image
-            write_at(file, memoryview(image)[:size], 0)
+            self.on_building()
+            size, weight = build_segment(
+                space.builder, items, file, file_id, view.seed, with_filter, learned_filter, is_temporary
+            )
             self.written_bytes += size + copied
-            if not is_temporary:
-                start_writeback(file, 0, size)
             yield PieceInfo(
                 file_id, size, count, values, 0, count, _key_at(items, 0), _key_at(items, count - 1), weight
             )

@@ -1,8 +1,13 @@
-"""Trains a segment's models and lays out its whole file in memory."""
+"""Trains a segment's models and writes its file.
+
+The indexes are laid out in memory, and the records then pass through the same memory a huge page at a time. So it stays
+in the processor's cache, the disk starts early, and the system can still keep the file in huge pages.
+"""
 
 from ..index import bloom
 from ..index.alphabet import BYTE_VALUES, MAX_POSITIONS, Alphabet, learn_alphabet, number_of
 from ..index.btree import FANOUT, TreePages, assign_trees, build_tree
+from ..index.delta import LARGE_VALUE, MAX_KEY_SIZE
 from ..index.hash_slots import HashSlots, classic_home, insert, learned_home, learned_scale, slots_needed
 from ..index.keys import FLAG_BITS, LARGEST, Item, hash_of, weight_of
 from ..index.rmi import Leaf, Rmi, Slope, train
@@ -24,58 +29,81 @@ from ..native.intrinsics import (
     local,
     local_array,
     prefetch,
-    record_at,
     write_u32,
 )
-from ..native.kernels import entry, inline, kernel
+from ..native.kernels import entry, inline, kernel, outline
 from ..native.layout import CACHE_LINE, I32, U8, U16, U32, Array, Out, Record, record, size_of
-from ..native.memory import reserve
-from .checksum import PAGE_BITS, PAGE_SIZE
-from .segment import BALANCE_BITS, BYTES_PER_PAGE, MAGIC, RECORD_SLACK, Header, RecordLayout, Section, page_checksum
+from ..native.memory import HUGE_PAGE, reserve
+from .checksum import PAGE_BITS, PAGE_SIZE, checksum
+from .files import File, start_writeback, write_at
+from .segment import BALANCE_BITS, MAGIC, RECORD_SLACK, Header, RecordLayout, Section
 
 SECTION_ALIGNMENT = 64
 DIGIT_TABLE = MAX_POSITIONS * BYTE_VALUES
 LOOK_AHEAD = 12
 INDEX_BYTES_PER_RECORD = 32  # More than headers, offsets, slots, filter and models ever take together.
 FIXED_BYTES = 256 << 10  # More than the header, the prefix, the alphabet and all padding.
+NUMBER_BYTES_PER_RECORD = 2 * size_of(int)  # Its estimate and its hash
+LARGEST_RECORD = size_of(U32) + MAX_KEY_SIZE + LARGE_VALUE
 
 
 @record
 class Builder(Record):
     """Memory that serves one segment after another."""
 
-    image: Out[U8]
+    memory: Out[U8]  # Each segment uses only its start, and others may use it between segments.
+    checksums: Out[U32]
+    step: int
+    learns: bool
+    # Of the segment in hand
     estimates: Out[int]
     hashes: Out[int]
+    image: Out[U8]  # Of the file, from `written` on
     used: int
-    learns: bool
+    written: int
+    file: File
+    file_id: int
+    is_temporary: bool  # Then the disk need not see it.
 
     learns_by_default = True  # Without it, segments get B-Tree pages alone.
+    step_bytes = HUGE_PAGE
 
     def __init__(self, records: int, record_bytes: int) -> None:
-        paged = record_bytes + records * INDEX_BYTES_PER_RECORD + FIXED_BYTES
+        indexes = records * INDEX_BYTES_PER_RECORD + FIXED_BYTES
+        checksums = (indexes + record_bytes) // PAGE_SIZE * size_of(U32)
+        image = indexes + self.step_bytes + LARGEST_RECORD + checksums
         super().__init__(
-            image=reserve(paged // PAGE_SIZE * BYTES_PER_PAGE, huge=True),
-            estimates=reserve(records * size_of(int), huge=True),
-            hashes=reserve(records * size_of(int), huge=True),
+            memory=reserve(records * NUMBER_BYTES_PER_RECORD + image, huge=True),
+            checksums=reserve(checksums),
+            step=self.step_bytes,
             learns=self.learns_by_default,
         )
 
 
 @entry
 def build_segment(
-    builder: Builder, items: Array[Item], file_id: int, seed: int, with_filter: bool, learned_filter: Array[U8]
+    builder: Builder,
+    items: Array[Item],
+    file: File,
+    file_id: int,
+    seed: int,
+    with_filter: bool,
+    learned_filter: Array[U8],
+    is_temporary: bool,
 ) -> tuple[int, int]:
-    """The items are sorted, and at least one. Returns the size of the image, and their total weight.
+    """The items are sorted, and at least one. Returns the size of the file, and their total weight.
 
     Without `with_filter`, which is for runs that lie above others, the filter is a lean one.
     """
-    clear(builder.image[: size_of(Header)])
-    builder.used = size_of(Header)
-    header = record_at(builder.image, 0, Header)
+    builder.file, builder.file_id, builder.is_temporary = file, file_id, is_temporary
+    numbers = array_of(builder.memory, int)
+    estimates, hashes = numbers[: len(items)], numbers[len(items) : 2 * len(items)]
+    builder.estimates, builder.hashes = estimates, hashes
+    builder.image = builder.memory[len(items) * NUMBER_BYTES_PER_RECORD + CACHE_LINE - 1 & -CACHE_LINE :]
+    builder.used, builder.written = size_of(Header), 0
+    header = local(Header)
     header.magic, header.count = MAGIC, len(items)
     record_bytes = _choose_layout(header.layout, items)
-    estimates, hashes = builder.estimates[: len(items)], builder.hashes[: len(items)]
 
     alphabet = local(Alphabet)
     _write_alphabet(builder, header, items, alphabet)
@@ -92,8 +120,11 @@ def build_segment(
     else:
         _take(builder, header.filter, 0)
     _write_slots(builder, header, items, record_bytes)
-    _write_records(builder, header, items, record_bytes)
-    return _seal(builder, file_id), weight
+    _reserve(builder, header.records, 0)
+    header.records.size = record_bytes
+    copy(builder.image, 0, bytes_of(header))
+    _write_records(builder, header.layout, items)
+    return _seal(builder, header), weight
 
 
 @kernel
@@ -117,7 +148,7 @@ def _bit_length(number: int) -> int:
     return 64 - leading_zeros(number)
 
 
-@kernel
+@outline
 def _choose_layout(layout: RecordLayout, items: Array[Item]) -> int:
     """Spends header bits only on what differs between the records. Returns the size of them all."""
     least_key, most_key, least_value, most_value, flags_differ, total = LARGEST, 0, LARGEST, 0, 0, 0
@@ -137,7 +168,7 @@ def _choose_layout(layout: RecordLayout, items: Array[Item]) -> int:
     return total + layout.header_size * len(items)
 
 
-@kernel
+@outline
 def _write_alphabet(builder: Builder, header: Header, items: Array[Item], alphabet: Alphabet) -> None:
     learn_alphabet(alphabet, items, local_array(U16, DIGIT_TABLE), local_array(int, MAX_POSITIONS))
     if not (builder.learns and prefers_digits(alphabet, items)):
@@ -154,19 +185,19 @@ def _store(builder: Builder, section: Section, content: Array[U8]) -> Out[U8]:
     return space
 
 
-@kernel
+@outline
 def _train_range_index(builder: Builder, header: Header, items: Array[Item], records_per_page: int) -> None:
     """Turns the builder's numbers into estimates."""
     rmi, tree, prices = local(Rmi), local(TreePages), local(Prices)
     set_segment_prices(prices, records_per_page)
     if not builder.learns:
         prices.error_limit = NO_MODEL
-    pieces, leaves_per_piece = tune_rmi(builder.estimates[: len(items)], prices)
+    pieces, leaves_per_piece = tune_rmi(builder.estimates, prices)
     header.leaves_per_piece = rmi.leaves_per_piece = leaves_per_piece
     rmi.knots = array_of(_take(builder, header.knots, (pieces + 1) * size_of(int)), int)
     rmi.slopes = array_of(_take(builder, header.slopes, pieces * size_of(Slope)), Slope)
     rmi.leaves = array_of(_take(builder, header.leaves, (pieces * leaves_per_piece + 1) * size_of(Leaf)), Leaf)
-    train(rmi, builder.estimates[: len(items)])
+    train(rmi, builder.estimates)
 
     pages, header.tree_keys = assign_trees(rmi, prices.error_limit)
     tree.skips = array_of(_take(builder, header.tree_skips, pages * size_of(U16)), U16)
@@ -192,17 +223,17 @@ def _write_balances(builder: Builder, header: Header, items: Array[Item]) -> int
     return weight
 
 
-@kernel
+@outline
 def _write_bloom_filter(builder: Builder, header: Header, hashes: Array[int], bits_per_key: int) -> None:
     words = array_of(_take(builder, header.filter, bloom.words_needed(len(hashes), bits_per_key) * size_of(int)), int)
     for key_hash in hashes:
         bloom.add(words, key_hash)
 
 
-@kernel
+@outline
 def _write_slots(builder: Builder, header: Header, items: Array[Item], record_bytes: int) -> None:
     """A location is a position where records have one size, and an offset otherwise."""
-    estimates, hashes, table = builder.estimates[: len(items)], builder.hashes[: len(items)], local(HashSlots)
+    estimates, hashes, table = builder.estimates, builder.hashes, local(HashSlots)
     is_fixed, header_size = header.layout.stride != 0, header.layout.header_size
     is_learned = prefers_learned_hash(estimates)
     header.has_learned_hash = int(is_learned)
@@ -211,6 +242,7 @@ def _write_slots(builder: Builder, header: Header, items: Array[Item], record_by
     table.location_mask = (1 << header.location_bits) - 1
     table.learned_scale = learned_scale(table.home_buckets, len(items))
     table.slots = array_of(_take(builder, header.slots, slots_needed(table.home_buckets) * size_of(U32)), U32)
+    offsets = array_of(_reserve(builder, header.offsets, 0 if is_fixed else len(items) * size_of(U32)), U32)
     location, hashed = 0, 0
     for position in range(len(items)):
         if is_learned:
@@ -219,39 +251,69 @@ def _write_slots(builder: Builder, header: Header, items: Array[Item], record_by
             prefetch(table.slots, classic_home(table, hashes[min(position + LOOK_AHEAD, len(items) - 1)]))
             home = classic_home(table, hashes[position])
         hashed += int(insert(table, home, hashes[position], location))
-        location += 1 if is_fixed else header_size + len(items[position].key) + len(items[position].value)
+        if is_fixed:
+            location += 1
+        else:
+            offsets[position] = location
+            location += header_size + len(items[position].key) + len(items[position].value)
     header.hashed_keys = hashed
 
 
-@kernel
-def _write_records(builder: Builder, header: Header, items: Array[Item], record_bytes: int) -> None:
+@outline
+def _write_records(builder: Builder, chosen: RecordLayout, items: Array[Item]) -> None:
     layout = local_array(RecordLayout, 1)[0]
-    copy(bytes_of(layout), 0, bytes_of(header.layout))
-    offsets = array_of(_reserve(builder, header.offsets, 0 if layout.stride != 0 else len(items) * size_of(U32)), U32)
-    _reserve(builder, header.records, record_bytes)
-    records, offset = builder.image[header.records.offset :], 0
+    copy(bytes_of(layout), 0, bytes_of(chosen))  # Which the compiler can keep in registers
+    image, offset, step = builder.image[:], builder.used, builder.step
     for position in range(len(items)):
+        if offset >= step:
+            offset = _write_whole_steps(builder, offset)
         item, upcoming = items[position], items[min(position + LOOK_AHEAD, len(items) - 1)]
         prefetch(upcoming.key, 0)
-        prefetch(upcoming.value, CACHE_LINE // 2)
+        prefetch(upcoming.value, 0)
+        prefetch(upcoming.value, CACHE_LINE)
         prefetch(upcoming.value, len(upcoming.value))
-        if layout.stride == 0:
-            offsets[position] = offset
         sizes = len(item.key) - layout.key_base | len(item.value) - layout.value_base << layout.value_shift
-        write_u32(records, offset, sizes | (item.flags - layout.flags_base) << layout.flags_shift)
+        write_u32(image, offset, sizes | (item.flags - layout.flags_base) << layout.flags_shift)
         offset += layout.header_size
-        copy(records, offset, item.key)
-        copy(records, offset + len(item.key), item.value)
+        copy(image, offset, item.key)
+        copy(image, offset + len(item.key), item.value)
         offset += len(item.key) + len(item.value)
+    builder.used = offset
+
+
+@outline
+def _write_whole_steps(builder: Builder, used: int) -> int:
+    """Moves the rest to the start of the image, and returns its size."""
+    size = used - used % builder.step
+    _sum_pages(builder, size)
+    _write_out(builder, size)
+    copy(builder.image, 0, builder.image[size:used])
+    return used - size
+
+
+@inline
+def _sum_pages(builder: Builder, size: int) -> None:
+    for start in range(0, size, PAGE_SIZE):
+        page, offset = builder.image[start : start + PAGE_SIZE], builder.written + start
+        builder.checksums[offset >> PAGE_BITS] = checksum(page, builder.file_id, offset)
+
+
+@inline
+def _write_out(builder: Builder, size: int) -> None:
+    write_at(builder.file, builder.image[:size], builder.written)
+    if not builder.is_temporary:
+        start_writeback(builder.file, builder.written, size)
+    builder.written += size
 
 
 @kernel
-def _seal(builder: Builder, file_id: int) -> int:
+def _seal(builder: Builder, header: Header) -> int:
     """The last page ends with a copy of the header, so that salvage survives the loss of the first."""
-    pages = (builder.used + RECORD_SLACK + size_of(Header) + PAGE_SIZE - 1) >> PAGE_BITS
-    clear(builder.image[builder.used : pages << PAGE_BITS])
-    copy(builder.image, (pages << PAGE_BITS) - size_of(Header), builder.image[: size_of(Header)])
-    checksums = array_of(builder.image[pages << PAGE_BITS :], U32)
-    for page in range(pages):
-        checksums[page] = page_checksum(builder.image, file_id, page)
-    return pages * BYTES_PER_PAGE
+    size = builder.used + RECORD_SLACK + size_of(Header) + PAGE_SIZE - 1 & -PAGE_SIZE
+    clear(builder.image[builder.used : size])
+    copy(builder.image, size - size_of(Header), bytes_of(header))
+    _sum_pages(builder, size)
+    checksums = bytes_of(builder.checksums[: builder.written + size >> PAGE_BITS])
+    copy(builder.image, size, checksums)
+    _write_out(builder, size + len(checksums))
+    return builder.written

@@ -134,8 +134,7 @@ def _sort_entries(view: View, depth: int, covered: int, tier: Tier) -> None:
         unsorted = array_of(scratch, Item)[:count]
         copy(unsorted, 0, items[first:])
         count = sort_distinct(unsorted, items, scratch[count * size_of(Item) :]) if count > 0 else 0
-    if covered > 0 or depth + 1 < len(view.deltas) or (count > 0 and not _lies_above_runs(view, items[0].key)):
-        _mark_replacements(view, depth, covered, items[:count])
+    mark_replacements(view, depth, covered, items[:count])
     index_items(tier.sorted, items[:count], tier.sorted.heads[:])
     _sum_weights(tier)
 
@@ -165,8 +164,11 @@ def _lies_above_runs(view: View, key: Bytes) -> bool:
     return is_above
 
 
-@inline
-def _mark_replacements(view: View, depth: int, covered: int, items: Out[Item]) -> None:
+@kernel
+def mark_replacements(view: View, depth: int, covered: int, items: Out[Item]) -> None:
+    """Of sorted items, those whose keys are live in the first `covered` entries of the delta at `depth`, or beneath."""
+    if covered == 0 and depth + 1 >= len(view.deltas) and (len(items) == 0 or _lies_above_runs(view, items[0].key)):
+        return
     found = local_array(Item, BATCH)
     for start in range(0, len(items), BATCH):
         batch = items[start : min(start + BATCH, len(items))]

@@ -216,7 +216,7 @@ def test_a_load_that_fails_cannot_be_committed_in_part(env, path, shrunk, monkey
         raise OSError(errno.ENOSPC, "full")
 
     monkeypatch.setattr(cursors, "WORTH_LOADING", 5)
-    monkeypatch.setattr("ogive.engine.loading.write_deltas", fail)
+    monkeypatch.setattr("ogive.engine.chunks.Chunk.write", fail)
     txn = env.begin(write=True)
     with pytest.raises(lmdb.DiskError):
         txn.cursor().putmulti((b"%04d" % number, b"value") for number in range(count))

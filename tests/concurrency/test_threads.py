@@ -10,7 +10,8 @@ import pytest
 
 import ogive
 from ogive.storage import output
-from ogive.storage.files import SYSTEM, write_at
+from ogive.storage.files import SYSTEM
+from ogive.storage.segment_builder import build_segment
 from tests.concurrency.helpers import frequent_switches, numbered, on_threads
 from tests.conftest import EFFORT
 
@@ -121,12 +122,13 @@ def test_a_close_does_not_wait_for_the_pairs_of_a_load(db, path):
 
 def test_a_spill_whose_files_are_swept_after_a_close_raises_closed_error(monkeypatch, shrunk, foreground, db, path):
     def write_late(*arguments):
-        monkeypatch.setattr(output, "write_at", write_at)
-        write_at(*arguments)
+        monkeypatch.setattr(output, "build_segment", build_segment)
+        built = build_segment(*arguments)
         on_threads(db.close, other.compact)
+        return built
 
     with ogive.open(path) as other:
-        monkeypatch.setattr(output, "write_at", write_late)
+        monkeypatch.setattr(output, "build_segment", write_late)
         with pytest.raises(ogive.ClosedError, match="is closed"):
             db.update(numbered(500))
         assert len(other) == 0

@@ -1,0 +1,72 @@
+"""Deals a shuffled list of pairs into groups with disjoint keys, so that a load has nothing to merge."""
+
+from typing import Any
+
+from ..index.keys import Item
+from ..index.signposts import Signposts, range_at, set_up_signposts, words_needed
+from ..index.sorting import keys_ascend, sort_distinct, sorting_room
+from ..native.cpython import PyErr_CheckSignals, content_of, items_of, list_items, new_memory, new_reference
+from ..native.intrinsics import array_of, defer, fail, local, local_array, owned
+from ..native.kernels import entry_with_gil, inline
+from ..native.layout import U8, Array, Out, size_of
+from ..storage.limits import LIMITS
+from .binding import Handle
+from .chunks import Chunk, append_to, is_pair
+from .codec import KEY_SPACE, Codec, Room, empty_room, key_bytes
+from .puts import SIGNAL_CHECK_PAIRS, prefetch_pairs
+
+MOST_PAIRS = 1 << 24  # The groups take about nine bytes for each.
+PAIRS_PER_SAMPLE, LEAST_SAMPLES = 256, 1024
+HEADROOM = 2  # A chunk holds so many groups of the mean size, because a sample only comes near the true quantiles.
+
+
+def in_groups(handle: Handle, pairs: list[Any], scratch: Chunk) -> list[list[Any]]:
+    """In order of their keys, each in the list's own order and likely to fit a chunk. Empty if that would not help."""
+    if len(pairs) > MOST_PAIRS:
+        return []
+    sample = pairs[:: max(min(len(pairs) // LEAST_SAMPLES, PAIRS_PER_SAMPLE), 1)]
+    if set(map(type, sample)) != {tuple} or set(map(len, sample)) != {2}:
+        return []
+    scratch.refer_to(handle, sample, 0, LIMITS.batch_bytes)
+    size = scratch.size * len(pairs) // scratch.count
+    group_bytes = min(LIMITS.segment_bytes(size), LIMITS.batch_bytes // HEADROOM)
+    count = max(size // group_bytes, HEADROOM * len(pairs) // LIMITS.max_segment_records + 1)
+    groups: list[list[Any]] = [[] for _ in range(count)]
+    sampled = scratch.memory[: scratch.count * size_of(Item)]
+    starts, words = bytearray(count * size_of(Item)), bytearray(words_needed(count) * size_of(int))
+    return groups if count > 1 and _deal(handle._binding.codec, pairs, sampled, groups, starts, words) else []
+
+
+@entry_with_gil
+def _deal(codec: Codec, pairs: object, sample: Array[Item], groups: object, starts: Out[Item], words: Out[int]) -> bool:
+    """False if the sample is in order, or an element is not a plain pair."""
+    if len(sample) > 1 and keys_ascend(sample):
+        return False
+    room, posts = (
+        content_of(owned(new_memory(len(sample) * size_of(Item) + sorting_room(len(sample))))),
+        local(Signposts),
+    )
+    ordered = array_of(room, Item)[: len(sample)]
+    count = sort_distinct(sample, ordered, room[len(sample) * size_of(Item) :])
+    for group in range(len(starts)):
+        starts[group] = ordered[group * count // len(starts)]
+    set_up_signposts(posts, starts, ordered[count - 1].key, words)
+    index = 0
+    while index < len(list_items(pairs)):
+        prefetch_pairs(list_items(pairs), index)
+        if not is_pair(list_items(pairs)[index]):
+            return False
+        _deal_pair(codec, list_items(pairs)[index], posts, groups)
+        index += 1
+        if index % SIGNAL_CHECK_PAIRS == 0 and PyErr_CheckSignals() != 0:
+            fail()
+    return True
+
+
+@inline
+def _deal_pair(codec: Codec, pair: object, posts: Signposts, groups: object) -> None:
+    owned(new_reference(pair))  # Encoding may run Python code, and that may change the list.
+    room = local(Room)
+    room.space = local_array(U8, KEY_SPACE)
+    defer(empty_room, room)
+    append_to(list_items(groups)[range_at(posts, key_bytes(codec, items_of(pair)[0], room))], pair)
