@@ -40,7 +40,8 @@ class TransactionDraft(Draft):
 class SpillingBatch(Batch):
     """An empty batch above a full one, which it starts to write. Until `finish`, the draft is the other thread's.
 
-    However the transaction ends, it drops this. That stops the thread, and removes the draft's files.
+    `stop` ends the thread, and removes the draft's files. A call that ends the transaction does that itself, because
+    Python ignores an interrupt that falls in a finalizer.
     """
 
     _task: Task[None] | None = None
@@ -75,4 +76,5 @@ class SpillingBatch(Batch):
                 task.join()
                 self._draft.output.discard()
 
-    __del__ = stop
+    def __del__(self) -> None:
+        self.stop()

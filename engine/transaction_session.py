@@ -44,7 +44,9 @@ class TransactionSession(TransactionState):
         return contextlib.nullcontext(handle)
 
     def end(self, ending: int) -> None:
-        end(self, ending)
+        batch = self.batch
+        if end(self, ending) and self.batch is None and isinstance(batch, SpillingBatch):
+            batch.stop()
 
     def _exclusive(self) -> threading.RLock:
         """For threads that share the transaction; compiled writes need only the GIL."""
@@ -87,15 +89,15 @@ class TransactionSession(TransactionState):
         return True
 
     def _give_up(self) -> None:
-        draft = self.draft
+        draft, batch = self.draft, self.batch
         end(self, SPILL_FAILED)
-        if isinstance(self.batch, SpillingBatch):
-            self.batch.stop()  # A traceback may hold it.
         self.batch = self.draft = None
         if draft is not None:
-            self.discard(draft)
+            self.discard(draft, batch)
 
-    def discard(self, draft: Draft) -> None:
+    def discard(self, draft: Draft, batch: Batch | None) -> None:
+        if isinstance(batch, SpillingBatch):
+            batch.stop()
         draft.output.discard()
 
     def _drafting(self) -> TransactionDraft:
@@ -204,9 +206,11 @@ class TransactionSession(TransactionState):
 
     def commit_draft(self) -> None:
         draft: Draft = self.draft
-        with draft.output:
+        try:
             self._finish_spill()
             if self.batch.delta.count:
                 draft.flush([self.batch.delta])
             draft.commit()
+        finally:
+            self.discard(draft, self.batch)
         self.catalog.retrainer.manifest_changed()

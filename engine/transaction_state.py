@@ -291,11 +291,17 @@ def abort(state: TransactionState) -> None:
         if to_index(state.ending) > COMMIT_FAILED:
             set_ending(state, ABORTED)
         return
-    draft = owned(new_reference(state.draft))
+    draft, batch = owned(new_reference(state.draft)), owned(_batch_of_draft(state))
     is_in_use = not is_none(state.is_paused)
     end(state, ABORTED)
     if not (is_none(draft) or is_in_use):
-        owned(call_method(state, "discard", draft))
+        owned(call_method(state, "discard", draft, batch))
+
+
+@inline
+def _batch_of_draft(state: TransactionState) -> Any:
+    """A new reference. Any other batch is only reused if nothing else refers to it."""
+    return new_reference(None) if is_none(state.draft) else new_reference(state.batch)
 
 
 @kernel

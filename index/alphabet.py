@@ -4,7 +4,7 @@ After a common prefix, a key is read in mixed radix over the bytes seen at each 
 reads plain bytes. The mapping never reverses the order of two keys, stored or not, but two may get the same number.
 """
 
-from ..native.intrinsics import clear, local_array, multiply_high, shift_right, swap_bytes
+from ..native.intrinsics import clear, local_array, multiply_high, prefetch, shift_right, swap_bytes
 from ..native.kernels import inline, kernel
 from ..native.layout import U16, Array, Bytes, Out, Record, record
 from .keys import GOLDEN_RATIO, Item, common_prefix_size, compare_to_prefix, word_at
@@ -14,7 +14,8 @@ MAX_POSITIONS = 48
 NUMBER_BITS = 62
 NUMBER_LIMIT = 1 << NUMBER_BITS
 UNSEEN = 1 << 15  # Marks the digit of a byte outside the alphabet: the digit of the next byte inside it.
-SAMPLE_SIZE = 4096
+FEWEST_SAMPLES, MOST_SAMPLES, KEYS_PER_SAMPLE = 1024, 4096, 32
+LOOK_AHEAD = 8
 NEIGHBOUR_SAMPLE_SIZE = 64
 OUTLIER_SHARE = 64  # Up to one key in this many, at each end, may lack the prefix.
 
@@ -64,8 +65,8 @@ def _learn_prefix(items: Array[Item]) -> Bytes:
 def learn_alphabet(alphabet: Alphabet, items: Array[Item], digits: Out[U16], place_values: Out[int]) -> None:
     """The alphabet borrows the two tables, which have room for MAX_POSITIONS rows of BYTE_VALUES."""
     prefix, reaching = _learn_prefix(items), local_array(int, MAX_POSITIONS)
-    sampled = _count_bytes(items, prefix, digits, reaching)
-    positions, room, needed = 0, NUMBER_LIMIT, min(_telling_size(items) - len(prefix), MAX_POSITIONS)
+    positions, room, needed = 0, NUMBER_LIMIT, min(max(_telling_size(items) - len(prefix), 0), MAX_POSITIONS)
+    sampled = _count_bytes(items, prefix, digits[: needed * BYTE_VALUES], reaching[:needed])
     while positions < needed and room > 1 and reaching[positions] * OUTLIER_SHARE > sampled:
         ended = (sampled if positions == 0 else reaching[positions - 1]) - reaching[positions]
         row = digits[positions * BYTE_VALUES : (positions + 1) * BYTE_VALUES]
@@ -110,12 +111,14 @@ def _count_bytes(items: Array[Item], prefix: Bytes, counts: Out[U16], reaching: 
     """Counts over a sample each byte at each position, and the keys that are long enough to reach it."""
     clear(counts)
     clear(reaching)
-    sampled = 0
-    for draw in range(min(len(items), SAMPLE_SIZE)):
-        key = items[draw if len(items) <= SAMPLE_SIZE else drawn_position(draw, len(items))].key
+    sampled, draws = 0, min(max(len(items) // KEYS_PER_SAMPLE, FEWEST_SAMPLES), MOST_SAMPLES)
+    for draw in range(min(len(items), draws)):
+        prefetch(items, drawn_position(draw + 2 * LOOK_AHEAD, len(items)))
+        prefetch(items[drawn_position(draw + LOOK_AHEAD, len(items))].key, len(prefix))
+        key = items[draw if len(items) <= draws else drawn_position(draw, len(items))].key
         if compare_to_prefix(key, prefix) == 0:
             sampled += 1
-            for position in range(min(len(key) - len(prefix), MAX_POSITIONS)):
+            for position in range(min(len(key) - len(prefix), len(reaching))):
                 counts[position * BYTE_VALUES + key[len(prefix) + position]] += 1
                 reaching[position] += 1
     return sampled

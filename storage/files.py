@@ -33,6 +33,7 @@ READ_AHEAD = 512 << 10  # The system honours only so much advice at once.
 LONGEST_WRITE = 1 << 30
 F_FULLFSYNC = 51
 SYNC_FILE_RANGE_WRITE = 2
+FALLOC_FL_KEEP_SIZE = 1
 POPULATE_WRITE = 23  # Advice that Linux has taken since 5.14
 READABLE, SHARED_AT_ADDRESS = mmap.PROT_READ, mmap.MAP_SHARED | 0x10  # With MAP_FIXED
 SIGNALS_NAME = "signals"
@@ -52,6 +53,7 @@ class System(Record):
     sync_data: int  # (descriptor), as fdatasync
     sync_all: int  # (descriptor), as fsync
     write_back: int  # (descriptor, offset, size, flags), as sync_file_range; 0 where there is none
+    allocate: int  # (descriptor, mode, offset, size), as fallocate; likewise
 
 
 def _function(name: str) -> int | None:
@@ -64,6 +66,7 @@ SYSTEM = System(
     sync_data=_function("fcntl" if IS_MACOS else "fdatasync"),
     sync_all=_function("fcntl" if IS_MACOS else "fsync"),
     write_back=0 if IS_MACOS else _function("sync_file_range"),
+    allocate=0 if IS_MACOS else _function("fallocate"),
 )
 
 
@@ -157,6 +160,13 @@ def start_writeback(file: File, offset: int, size: int) -> None:
     """Only a hint, which shortens a later sync."""
     if file.system.write_back != 0:
         call_address(file.system.write_back, file.descriptor, offset, size, SYNC_FILE_RANGE_WRITE)
+
+
+@inline
+def announce_size(file: File, size: int) -> None:
+    """Only a hint, after which the file system need not account for each page as it is written."""
+    if file.system.allocate != 0:
+        call_address(file.system.allocate, file.descriptor, FALLOC_FL_KEEP_SIZE, 0, size)
 
 
 @inline

@@ -35,8 +35,8 @@ from ..native.kernels import entry, inline, kernel, outline
 from ..native.layout import CACHE_LINE, I32, U8, U16, U32, Array, Out, Record, record, size_of
 from ..native.memory import HUGE_PAGE, reserve
 from .checksum import PAGE_BITS, PAGE_SIZE, checksum
-from .files import File, start_writeback, write_at
-from .segment import BALANCE_BITS, MAGIC, RECORD_SLACK, Header, RecordLayout, Section
+from .files import File, announce_size, start_writeback, write_at
+from .segment import BALANCE_BITS, BYTES_PER_PAGE, MAGIC, RECORD_SLACK, Header, RecordLayout, Section
 
 SECTION_ALIGNMENT = 64
 DIGIT_TABLE = MAX_POSITIONS * BYTE_VALUES
@@ -123,6 +123,8 @@ def build_segment(
     _reserve(builder, header.records, 0)
     header.records.size = record_bytes
     copy(builder.image, 0, bytes_of(header))
+    if not is_temporary:
+        announce_size(file, _whole_pages(builder.used + record_bytes) // PAGE_SIZE * BYTES_PER_PAGE)
     _write_records(builder, header.layout, items)
     return _seal(builder, header), weight
 
@@ -306,10 +308,15 @@ def _write_out(builder: Builder, size: int) -> None:
     builder.written += size
 
 
+@inline
+def _whole_pages(records_end: int) -> int:
+    return records_end + RECORD_SLACK + size_of(Header) + PAGE_SIZE - 1 & -PAGE_SIZE
+
+
 @kernel
 def _seal(builder: Builder, header: Header) -> int:
     """The last page ends with a copy of the header, so that salvage survives the loss of the first."""
-    size = builder.used + RECORD_SLACK + size_of(Header) + PAGE_SIZE - 1 & -PAGE_SIZE
+    size = _whole_pages(builder.used)
     clear(builder.image[builder.used : size])
     copy(builder.image, size - size_of(Header), bytes_of(header))
     _sum_pages(builder, size)

@@ -11,6 +11,7 @@ from sortedcontainers import SortedDict
 import ogive
 from ogive.engine.spilling import SpillingBatch
 from ogive.retrain.draft import Draft
+from ogive.retrain.task import Task
 from ogive.storage.limits import LIMITS
 from tests.concurrency.helpers import data_files, frequent_switches, numbered
 
@@ -102,6 +103,22 @@ def test_a_transaction_that_ends_during_a_spill_leaves_nothing(held, db, path, e
     assert data_files(path) == files
     with ogive.open(path, timeout=0) as other:
         assert dict(other) == {}
+
+
+@pytest.mark.parametrize("ending", ["abort", "close"])
+def test_an_interrupt_while_a_spill_is_being_stopped_reaches_the_caller(held, db, path, monkeypatch, ending):
+    def interrupt(task):
+        raise KeyboardInterrupt
+
+    files, txn = data_files(path), db.transaction()
+    held.begin_in(txn)
+    monkeypatch.setattr(Task, "join", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        txn.abort() if ending == "abort" else db.close()
+    held.may_go_on.set()
+    held.thread.join()
+    with ogive.open(path, timeout=0) as other:
+        assert (dict(other), data_files(path)) == ({}, files)
 
 
 def test_a_forked_child_does_not_wait_for_its_parents_spill(held, db):
