@@ -1,15 +1,15 @@
 """Bulk loading: pairs fill a chunk, each full chunk becomes a sorted run, and the runs are merged into one."""
 
-import collections
 from collections.abc import Callable, Iterable
 from typing import Any, cast
 
 from ..index.delta import Delta
-from ..retrain.crew import THREADS, Crew
+from ..retrain.crew import Crew
 from ..retrain.draft import Draft
 from ..storage.limits import LIMITS
 from ..storage.log import FRAME_ALIGNMENT, FRAME_HEADER
 from ..storage.manifest import RunInfo
+from ..storage.output import Output
 from ..storage.version import Version
 from .binding import Handle
 from .catalog import new_binding
@@ -18,6 +18,7 @@ from .grouping import in_groups
 from .puts import put_pairs
 
 NEARLY_SORTED = 3  # So few runs are merged in the usual way, which keeps the segments that need no change.
+RECENT_RUNS = 4  # At least two of these are finished.
 CHUNK_GROWTH = 2  # Chunks grow faster than segments do, because the final size is yet to come.
 CHUNK_SLACK = 8  # Changes are larger than records, and a segment should not fall just short of its size.
 
@@ -49,7 +50,7 @@ class Loader:
         self._target, self._draft, self._spill, self._replace = target, draft, spill, replace
         self._store, self._table = target._session.store, target._binding.table
         self._crew = Crew(self._store.directory, draft.output)
-        self._handed_over: collections.deque[Chunk] = collections.deque()
+        self._spare_chunks: list[Chunk] = []
         self._loaded_bytes = 0
         self._is_sorted = True  # As far as the finished chunks show
         self._binding = new_binding(self._store, self._table, target._binding.codec)
@@ -69,11 +70,11 @@ class Loader:
             produce(self.new_handle())
             self._target._session.check_open()
             is_few = self._chunk.delta and self._chunk.count <= LIMITS.max_logged_load
-            if may_log and is_few and not (self._handed_over or self._replace):
+            if may_log and is_few and not (self._crew.runs or self._replace):
                 return self._chunk.delta
             self._hand_over(is_last=True)
             chunks = _joined(self._crew.finish())
-            self._handed_over.clear()
+            self._spare_chunks.clear()
             if len(chunks) > NEARLY_SORTED:
                 chunks = _joined([self._merged(chunks)])
         self._draft.add_chunks(self._table, chunks, replace=self._replace)
@@ -114,19 +115,23 @@ class Loader:
         self._binding.batch = None  # type: ignore[assignment]
         if self._chunk.count:
             self._hand_over(is_last=False)
-            self._chunk = self._handed_over.popleft() if len(self._handed_over) > THREADS else Chunk()
+            self._chunk = self._spare_chunks.pop() if self._spare_chunks else Chunk()
 
     def _hand_over(self, *, is_last: bool) -> None:
-        if not self._handed_over:
+        if not self._crew.runs:
             self._spill()
         chunk, version, is_temporary = self._chunk, self._draft.version, not self._is_sorted
         view = version.view_of(self._table, (), () if self._replace else version.runs[self._table])
-        self._crew.start(
-            lambda output: chunk.write(view, output, is_temporary=is_temporary), 0 if is_last else chunk.size
-        )
-        self._handed_over.append(chunk)
+        spare_chunks = self._spare_chunks
+
+        def write(output: Output) -> RunInfo:
+            run = chunk.write(view, output, is_temporary=is_temporary)
+            spare_chunks.append(chunk)
+            return run
+
         self._loaded_bytes += chunk.size
-        self._is_sorted = self._is_sorted and len(_joined(self._crew.runs[-2:])) <= 1
+        self._crew.start(write, 0 if is_last else chunk.size)
+        self._is_sorted = self._is_sorted and len(_joined(self._crew.runs[-RECENT_RUNS:])) <= 1
 
     def _merged(self, chunks: list[RunInfo]) -> RunInfo:
         described, files = self._draft.manifest, self._store.files

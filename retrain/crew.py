@@ -1,8 +1,10 @@
 """Writes the runs of a bulk load on several threads, while the caller goes on producing pairs."""
 
 import collections
+import contextlib
+import functools
 import itertools
-import threading
+import queue
 from collections.abc import Callable, Sequence
 
 from ..storage.files import Directory
@@ -13,58 +15,81 @@ from ..storage.positions import key_in_run
 from ..storage.version import View
 from .task import Task
 
-THREADS = 2  # Each needs about 120 MB at full size.
+THREADS = 2  # Each needs up to 50 MB, beside its chunk.
 RANGE_BYTES = 256 << 20  # A final merge works in ranges of at most about this size, so that an interrupt is prompt.
 SAMPLES_PER_RANGE = 4
 
+Work = Callable[[Output], RunInfo]
+
 
 class Crew:
-    """`runs` gets the results in the order of the tasks, and `output` their files. Leaving it waits for all."""
+    """`output` gets the files that it writes. Leaving it waits for its threads, which end when no job is waiting."""
 
     def __init__(self, directory: Directory, output: Output) -> None:
-        self._directory, self._output = directory, output
-        self._tasks: collections.deque[tuple[Task[RunInfo], Output]] = collections.deque()
-        self._idle: list[Output] = []
-        self.runs: list[RunInfo] = []
+        self._output, self._outputs = output, [Output(directory) for _ in range(THREADS)]
+        self._idle = list(self._outputs)
+        self._tasks: list[Task[None]] = []
+        self._waiting: collections.deque[tuple[int, Work]] = collections.deque()
+        # The number of a job that is under way, or the output of a thread that is ending
+        self._news: queue.SimpleQueue[int | Output] = queue.SimpleQueue()
+        self._errors: list[BaseException] = []
+        self.runs: list[RunInfo] = []  # For each job in turn; empty until it is done
 
     def __enter__(self) -> "Crew":
         return self
 
     def __exit__(self, *error: object) -> None:
-        for task, output in self._tasks:
+        self._waiting.clear()
+        for task in self._tasks:
             task.join()
+        for output in self._outputs:
             output.discard()
 
-    def start(self, work: Callable[[Output], RunInfo], size: int) -> None:
-        """Returns with at most THREADS tasks unfinished. `size` is about the bytes that this one writes.
+    def start(self, work: Work, size: int) -> None:
+        """`size` is about the bytes that the job writes.
 
-        Waits for the task's first steps, each of which would otherwise wait for the caller to let the GIL go.
+        Returns once it builds a segment. Each of its steps before that would wait for the caller to let the GIL go.
         """
-        if len(self._tasks) == THREADS:
-            self._collect()
-        output = self._idle.pop() if self._idle else Output(self._directory)
-        is_under_way = threading.Event()
-        output.on_building = is_under_way.set
+        number = len(self.runs)
+        self.runs.append(())
+        self._waiting.append((number, work))
+        while True:
+            if self._waiting and self._idle:
+                self._tasks = [task for task in self._tasks if not task.is_done]
+                self._tasks.append(Task(functools.partial(self._serve, self._idle.pop()), size))
+            if (news := self._news.get()) == number:
+                return self._check()
+            if isinstance(news, Output):
+                self._idle.append(news)
 
-        def run() -> RunInfo:
-            try:
-                return work(output)
-            finally:
-                is_under_way.set()
+    def _serve(self, output: Output) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                self._do(output, *self._waiting.popleft())
+        self._news.put(output)
 
-        self._tasks.append((Task(run, size), output))
-        is_under_way.wait()
+    def _do(self, output: Output, number: int, work: Work) -> None:
+        output.on_building = functools.partial(self._news.put, number)
+        try:
+            self.runs[number] = work(output)
+        except BaseException as error:
+            self._errors.append(error)
+        self._news.put(number)
 
-    def _collect(self) -> None:
-        task, output = self._tasks[0]
-        self.runs.append(task.result())
-        self._output.absorb(output)
-        self._idle.append(self._tasks.popleft()[1])
+    def _check(self) -> None:
+        if self._errors:
+            raise self._errors[0]
 
     def finish(self) -> list[RunInfo]:
-        while self._tasks:
-            self._collect()
+        for task in self._tasks:
+            task.result()
+        self._check()
+        for output in self._outputs:
+            self._output.absorb(output)
         runs, self.runs = self.runs, []
+        while not self._news.empty():
+            self._news.get()
+        self._idle = list(self._outputs)
         return runs
 
     def merge(self, view: View, chunks: Sequence[RunInfo], *, with_filter: bool) -> RunInfo:
