@@ -7,7 +7,7 @@ from ..native.intrinsics import local_array, prefetch
 from ..native.kernels import cold, inline, kernel, outline
 from ..native.layout import CACHE_LINE, Array, Bytes, Out, Record, record
 from .misses import note_miss
-from .segment import ensure_ready
+from .segment import ensure_ready, is_all_live, is_spotted
 from .segment_probe import (
     NO_RECORD,
     confirm,
@@ -25,6 +25,7 @@ from .version import NO_LIMIT, Piece, Run, View
 BATCH = 64
 FEW_HITS = 1  # In a batch; fewer than the misses that a front filter lets through
 BATCH_REACH = 5 * CACHE_LINE  # Of each record, so that those of a batch fit the nearest cache
+READING, INSPECTING, SPOTTING = 0, 1, 2  # What a batch is for
 CACHED_RECORDS = 1 << 17  # The slots of a smaller run stay in the processor's cache, so there is no wait to hide.
 
 
@@ -147,17 +148,23 @@ class Pending(Record):
 @inline
 def find_batch(view: View, depth: int, limit: int, wanted: Array[Item], found: Out[Item]) -> None:
     """Looks up at most BATCH keys, from the delta at `depth` down. An absent key is found as a tombstone."""
-    _find_batch(view, depth, limit, wanted, found, False)
+    _find_batch(view, depth, limit, wanted, found, INSPECTING)
+
+
+@inline
+def spot_batch(view: View, depth: int, limit: int, wanted: Array[Item], found: Out[Item]) -> None:
+    """`find_batch` for one who only asks which keys are live. Nothing but TOMBSTONE counts in what it finds."""
+    _find_batch(view, depth, limit, wanted, found, SPOTTING)
 
 
 @inline
 def read_batch(view: View, limit: int, wanted: Array[Item], found: Out[Item]) -> None:
     """`find_batch` for a user's keys, whose misses are sampled."""
-    _find_batch(view, 0, limit, wanted, found, True)
+    _find_batch(view, 0, limit, wanted, found, READING)
 
 
 @kernel
-def _find_batch(view: View, depth: int, limit: int, wanted: Array[Item], found: Out[Item], is_read: bool) -> None:
+def _find_batch(view: View, depth: int, limit: int, wanted: Array[Item], found: Out[Item], purpose: int) -> None:
     pending = local_array(Pending, BATCH)[: len(wanted)]
     for index in range(len(wanted)):
         pending[index].index, pending[index].hash = index, hash_of(wanted[index].key, view.seed)
@@ -173,27 +180,44 @@ def _find_batch(view: View, depth: int, limit: int, wanted: Array[Item], found: 
                     left += 1
             pending = pending[:left]
         limit = NO_LIMIT
-    for age in range(len(view.runs)):
-        pending = pending[: _find_in_run(view.runs[age], age < len(view.runs) - 1, is_read, wanted, found, pending)]
+    oldest = len(view.runs) - 1
+    is_upwards = purpose == SPOTTING and len(pending) > BATCH // 2 and _lacks_deletions(view)
+    for turn in range(len(view.runs)):
+        age = oldest - turn if is_upwards else turn
+        pending = pending[: _find_in_run(view.runs[age], age < oldest, purpose, wanted, found, pending)]
     for each in pending:
         found[each.index].flags = TOMBSTONE
-        if is_read:
+        if purpose == READING:
             note_miss(view.misses, view.table, wanted[each.index].key, each.hash)
+
+
+@outline
+def _lacks_deletions(view: View) -> bool:
+    """As far as is known. Then a key that any run has is live, and the oldest has the most."""
+    for run in view.runs:
+        if run.weights[len(run.pieces)] != run.starts[len(run.pieces)]:
+            for piece in run.pieces:
+                if not (piece.segment.is_ready != 0 and is_all_live(piece.segment)):
+                    return False
+    return True
 
 
 @inline
 def _find_in_run(
-    run: Run, is_filtered: bool, is_read: bool, wanted: Array[Item], found: Out[Item], pending: Out[Pending]
+    run: Run, is_filtered: bool, purpose: int, wanted: Array[Item], found: Out[Item], pending: Out[Pending]
 ) -> int:
     """Each pass asks for the memory that the next one reads. Returns how many keys are still pending."""
+    asked = len(pending)
     if is_filtered:
         _ask_filters(run, wanted, pending)
     else:
         _ask_slots(run, wanted, pending)
-    _ask_records(pending, BATCH_REACH if is_read else CACHE_LINE)
+    _ask_records(pending, BATCH_REACH if purpose == READING else CACHE_LINE)
+    if purpose == SPOTTING:
+        pending = pending[: _spot_records(wanted, found, pending)]
     left = _take_records(wanted, found, pending)
     if is_filtered:
-        run.has_just_missed = len(pending) - left <= FEW_HITS
+        run.has_just_missed = asked - left <= FEW_HITS
     return left
 
 
@@ -224,6 +248,19 @@ def _ask_records(pending: Out[Pending], reach: int) -> None:
             segment = each.piece.segment
             each.place = offset = first_candidate(segment, each.place, each.hash)
             prefetch_record(segment, offset, min(segment.reach, reach))
+
+
+@outline
+def _spot_records(wanted: Array[Item], found: Out[Item], pending: Out[Pending]) -> int:
+    left = 0
+    for each in pending:
+        piece, key = each.piece, wanted[each.index].key
+        if each.place != NO_RECORD and piece.is_whole and is_spotted(piece.segment, each.place, key):
+            found[each.index].flags = 0
+        else:
+            pending[left] = each
+            left += 1
+    return left
 
 
 @outline

@@ -1,6 +1,6 @@
 """A segment: an immutable file of sorted records and their indexes. docs/format.md gives the layout.
 
-Nothing in a page is trusted until `touch` has checked that page.
+Nothing in a page is trusted until `touch` has checked that page; `is_spotted` says why it is the exception.
 """
 
 from typing import Any, NoReturn
@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from ..index.alphabet import Alphabet
 from ..index.btree import FANOUT, TreePages
 from ..index.hash_slots import HashSlots, learned_scale, slots_needed
-from ..index.keys import REPLACES, TOMBSTONE, Item, compare
+from ..index.keys import REPLACES, TOMBSTONE, Item, compare, equal
 from ..index.learned_filter import filter_is_sound
 from ..index.rmi import FRACTION_BITS, Leaf, Rmi, Slope
 from ..native.cpython import release_gil, restore_gil
@@ -391,6 +391,25 @@ def read_record(segment: Segment, offset: int, item: Item) -> None:
     require(segment, end <= len(rest), rest)
     touch(segment, rest[:end])
     item.key, item.value, item.flags = rest[key_start:value_start], rest[value_start:end], flags
+
+
+@inline
+def is_all_live(segment: Segment) -> bool:
+    return segment.layout.flags_mask == 0 and segment.layout.flags_base & TOMBSTONE == 0
+
+
+@inline
+def is_spotted(segment: Segment, offset: int, key: Bytes) -> bool:
+    """Whether a live record of the key lies where a slot with its fingerprint points. False proves nothing.
+
+    This alone needs no checked page: damage does not turn another key of that fingerprint into this very one.
+    """
+    layout, records = segment.layout, segment.records
+    start = offset + layout.header_size
+    if not is_all_live(segment) or start + len(key) > len(records):
+        return False
+    header = read_u32(segment.file, address_of(records) + offset - address_of(segment.file))
+    return layout.key_base + (header & layout.key_mask) == len(key) and equal(records[start : start + len(key)], key)
 
 
 @inline

@@ -18,7 +18,7 @@ from ..native.intrinsics import array_of, bytes_of, clear, copy, defer, local_ar
 from ..native.kernels import inline, kernel
 from ..native.layout import I32, Bytes, Out, size_of
 from ..native.memory import new_scratch
-from .lookup import BATCH, find_batch, prepare_lookups
+from .lookup import BATCH, prepare_lookups, spot_batch
 from .sources import Tier
 from .version import View
 
@@ -174,7 +174,7 @@ def mark_replacements(view: View, depth: int, covered: int, items: Out[Item]) ->
         batch = items[start : min(start + BATCH, len(items))]
         for upcoming in items[start + len(batch) : min(start + 2 * BATCH, len(items))]:
             prefetch(upcoming.key, 0)
-        find_batch(view, depth, covered, batch, found)
+        spot_batch(view, depth, covered, batch, found)
         for index in range(len(batch)):
             batch[index].flags |= REPLACES if found[index].flags & TOMBSTONE == 0 else 0
 
