@@ -4,23 +4,23 @@ Each step takes a range of keys out of the newer runs and leaves the merged resu
 result is a valid table, so a merge needs little extra disk space and keeps its progress when it is abandoned.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from operator import attrgetter
 
 from ..storage.limits import LIMITS
 from ..storage.manifest import Manifest, PieceInfo, RunInfo
 from ..storage.output import Output, open_stream
-from ..storage.version import Files, Version
+from ..storage.version import Files, Version, View
 from .dead_values import files_to_empty
 from .policy import SMALL_SEGMENT_SHARE
 from .runs import has_keys_within, key_after, pieces_within, split_run, weight_within, without_range
 
 PIECES_PER_ROUND_STEP = 8  # Of the oldest run. A step that keeps most of them looks no further.
+LARGEST_PATCHED = 2  # In full segments. A larger one is split, to keep steps small.
 REUSED_SHARE = 0.9  # Of a segment that was cut, unless the merge is thorough
 
 
 class Merge:
-    _segments_per_step = 2
     _start = b""
     _stop: bytes | None = None
 
@@ -81,34 +81,51 @@ class Merge:
         return next((age for age in range(len(runs)) if runs[age : age + count] == self._inputs), None)
 
     def step(self, version: Version, output: Output, check: Callable[[], None]) -> None:
-        """Writes the next few segments; `apply` must follow. The version holds the inputs. `check` may raise."""
+        """Writes at most one segment; `apply` must follow. The version holds the inputs. `check` may raise."""
         files, start = self._files, self._next_key or b""
-        view = version.view_of(self.table_id, (), [files.run(run) for run in self._inputs])
         pieces: list[PieceInfo] = []
         self._written = 0
-        while self._next_key is not None and self._written < self._segments_per_step:
-            if self._stop is not None and self._next_key >= self._stop:
-                break
+        while self._next_key is not None and not self._written and (self._stop is None or self._next_key < self._stop):
             stop = self._reused[0].first_key if self._reused else self._stop
-            cursor = open_stream(view, len(self._inputs), self._next_key, stop or b"", stop is not None)
-            segments = output.write(
-                view, cursor, self._segment_bytes, with_filter=not self._is_bottom, emptied=self._emptied
-            )
-            for piece in segments:
+            key = self._next_key
+            if piece := self._patched(version, output, key, stop) or self._built(version, output, key, stop):
                 check()
-                pieces.append(piece)
-                self._written += 1
-                if self._written == self._segments_per_step:
-                    break
+                self._written = 1
+            elif self._reused:
+                piece = self._reused.pop(0)
             else:
-                if not self._reused:
-                    self._next_key = self._stop
-                    break
-                pieces.append(self._reused.pop(0))
-            self._next_key = key_after(pieces[-1].last_key)
+                self._next_key = self._stop
+                break
+            pieces.append(piece)
+            self._next_key = key_after(piece.last_key)
         *newer, oldest = (without_range(files, run, start, self._next_key) for run in self._inputs)
         below, above = split_run(files, oldest, start)
         self._result = tuple(run for run in (*newer, (*below, *pieces, *above)) if run)
+
+    def _view_of(self, version: Version, runs: Sequence[RunInfo]) -> View:
+        return version.view_of(self.table_id, (), [self._files.run(run) for run in runs])
+
+    def _built(self, version: Version, output: Output, start: bytes, stop: bytes | None) -> PieceInfo | None:
+        """None if merging leaves nothing of the range."""
+        view, with_filter = self._view_of(version, self._inputs), not self._is_bottom
+        cursor = open_stream(view, len(self._inputs), start, stop or b"", stop is not None)
+        segments = output.write(view, cursor, self._segment_bytes, with_filter=with_filter, emptied=self._emptied)
+        return next(segments, None)
+
+    def _patched(self, version: Version, output: Output, start: bytes, stop: bytes | None) -> PieceInfo | None:
+        """The oldest run's next segment with the newer runs' values, if they change nothing else up to its end."""
+        *newer, oldest = self._inputs
+        piece = next(iter(pieces_within(oldest, start, stop)), None)
+        if not (
+            piece
+            and self._is_good(piece, 1)
+            and piece.file_size < LARGEST_PATCHED * self._segment_bytes
+            and start <= piece.first_key
+            and (stop is None or piece.last_key < stop)
+        ):
+            return None
+        above, target = self._view_of(version, newer), self._view_of(version, [(piece,)])
+        return output.write_patched(above, target, piece, start, key_after(piece.last_key))
 
     def apply(self, manifest: Manifest, output: Output) -> Manifest | None:
         """The manifest with the last step's result in place of its inputs; None, ending the merge, without them."""
@@ -129,8 +146,6 @@ class RoundStep(Merge):
     Each step merges all the runs that there are by then. So a range is rewritten when it has gathered garbage for a
     whole round, which is twice what the table holds on average.
     """
-
-    _segments_per_step = 1  # It runs when the table is at its largest on disk.
 
     def __init__(self, files: Files, manifest: Manifest, table_id: int) -> None:
         table = manifest.tables[table_id]

@@ -14,7 +14,7 @@ USUAL_RUNS, RUNS_PER_BACKLOG = 10, 4
 MAX_BACKLOG = 5  # From here on, a writer works the backlog off before it writes.
 FIRST_DELAY, DELAY_GROWTH = 2e-5, 6  # For each PACING_BYTES: at a backlog of 1, and the factor for each more
 MAX_DELAY = 0.02
-TOLERATED_GARBAGE, GARBAGE_PER_BACKLOG = MAX_GARBAGE + 0.02, 0.025  # Shares of the live data
+TOLERATED_GARBAGE, GARBAGE_PER_BACKLOG = MAX_GARBAGE + 0.01, 0.012  # Shares of the live data
 NEGLIGIBLE_LOGS = 4  # Garbage of fewer logs' size is no reason to wait, however small the store.
 
 

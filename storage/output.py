@@ -20,6 +20,7 @@ from .manifest import LogInfo, Manifest, PieceInfo, ValueFileInfo
 from .merging import fill, start_merge
 from .segment_builder import LARGEST_RECORD, Builder, build_segment
 from .segment_filter import learned_filter_for
+from .segment_patch import NOT_PATCHABLE, find_patches, write_patched
 from .value_files import Reference
 from .value_placement import Placement, bytes_to_copy, copy_values, is_large, refer_to_values
 from .version import NO_LIMIT, View
@@ -153,6 +154,20 @@ class Output:
             yield PieceInfo(
                 file_id, size, count, values, 0, count, _key_at(items, 0), _key_at(items, count - 1), weight
             )
+
+    def write_patched(self, newer: View, target: View, piece: PieceInfo, start: bytes, stop: bytes) -> PieceInfo | None:
+        """The target is just that piece. None, and nothing is written, unless the newer runs only patch it."""
+        space = self.workspace
+        count = find_patches(newer, target, start, stop, space.items)
+        if count == NOT_PATCHABLE:
+            return None
+        file_id = new_id()
+        file = self._create(file_name(file_id, segment.SUFFIX))
+        write_patched(
+            space.builder.writer, space.builder.memory, target, space.items[: count * size_of(Item)], file, file_id
+        )
+        self.written_bytes += piece.file_size
+        return piece._replace(file_id=file_id)
 
     def _place_values(self, placement: Placement, items: memoryview, copied: int) -> tuple[tuple[int, int], ...]:
         if copied:

@@ -1,7 +1,6 @@
 """Trains a segment's models and writes its file.
 
-The indexes are laid out in memory, and the records then pass through the same memory a huge page at a time. So it stays
-in the processor's cache, the disk starts early, and the system can still keep the file in huge pages.
+The indexes are laid out in memory, and the records then pass through the same memory on their way to the file.
 """
 
 from ..index import bloom
@@ -33,10 +32,11 @@ from ..native.intrinsics import (
 )
 from ..native.kernels import entry, inline, kernel, outline
 from ..native.layout import CACHE_LINE, I32, U8, U16, U32, Array, Out, Record, record, size_of
-from ..native.memory import HUGE_PAGE, reserve
-from .checksum import PAGE_BITS, PAGE_SIZE, checksum
-from .files import File, announce_size, start_writeback, write_at
-from .segment import BALANCE_BITS, BYTES_PER_PAGE, MAGIC, RECORD_SLACK, Header, RecordLayout, Section
+from ..native.memory import reserve
+from .checksum import PAGE_SIZE
+from .files import File
+from .page_writer import PageWriter, begin_file, write_last_pages, write_pages
+from .segment import BALANCE_BITS, MAGIC, RECORD_SLACK, Header, RecordLayout, Section
 
 SECTION_ALIGNMENT = 64
 DIGIT_TABLE = MAX_POSITIONS * BYTE_VALUES
@@ -52,32 +52,22 @@ class Builder(Record):
     """Memory that serves one segment after another."""
 
     memory: Out[U8]  # Each segment uses only its start, and others may use it between segments.
-    checksums: Out[U32]
-    step: int
+    writer: PageWriter
     learns: bool
     # Of the segment in hand
     estimates: Out[int]
     hashes: Out[int]
-    image: Out[U8]  # Of the file, from `written` on
+    image: Out[U8]  # Of the file, from what is yet to be written on
     used: int
-    written: int
-    file: File
-    file_id: int
-    is_temporary: bool  # Then the disk need not see it.
 
     learns_by_default = True  # Without it, segments get B-Tree pages alone.
-    step_bytes = HUGE_PAGE
 
     def __init__(self, records: int, record_bytes: int) -> None:
         indexes = records * INDEX_BYTES_PER_RECORD + FIXED_BYTES
-        checksums = (indexes + record_bytes) // PAGE_SIZE * size_of(U32)
-        image = indexes + self.step_bytes + LARGEST_RECORD + checksums
-        super().__init__(
-            memory=reserve(records * NUMBER_BYTES_PER_RECORD + image, huge=True),
-            checksums=reserve(checksums),
-            step=self.step_bytes,
-            learns=self.learns_by_default,
-        )
+        writer = PageWriter(indexes + record_bytes)
+        image = indexes + writer.step + LARGEST_RECORD + writer.checksum_bytes
+        memory = reserve(records * NUMBER_BYTES_PER_RECORD + image, huge=True)
+        super().__init__(memory=memory, writer=writer, learns=self.learns_by_default)
 
 
 @entry
@@ -95,12 +85,11 @@ def build_segment(
 
     Without `with_filter`, which is for runs that lie above others, the filter is a lean one.
     """
-    builder.file, builder.file_id, builder.is_temporary = file, file_id, is_temporary
     numbers = array_of(builder.memory, int)
     estimates, hashes = numbers[: len(items)], numbers[len(items) : 2 * len(items)]
     builder.estimates, builder.hashes = estimates, hashes
     builder.image = builder.memory[len(items) * NUMBER_BYTES_PER_RECORD + CACHE_LINE - 1 & -CACHE_LINE :]
-    builder.used, builder.written = size_of(Header), 0
+    builder.used = size_of(Header)
     header = local(Header)
     header.magic, header.count = MAGIC, len(items)
     record_bytes = _choose_layout(header.layout, items)
@@ -123,8 +112,7 @@ def build_segment(
     _reserve(builder, header.records, 0)
     header.records.size = record_bytes
     copy(builder.image, 0, bytes_of(header))
-    if not is_temporary:
-        announce_size(file, _whole_pages(builder.used + record_bytes) // PAGE_SIZE * BYTES_PER_PAGE)
+    begin_file(builder.writer, file, file_id, _whole_pages(builder.used + record_bytes), is_temporary)
     _write_records(builder, header.layout, items)
     return _seal(builder, header), weight
 
@@ -265,7 +253,7 @@ def _write_slots(builder: Builder, header: Header, items: Array[Item], record_by
 def _write_records(builder: Builder, chosen: RecordLayout, items: Array[Item]) -> None:
     layout = local_array(RecordLayout, 1)[0]
     copy(bytes_of(layout), 0, bytes_of(chosen))  # Which the compiler can keep in registers
-    image, offset, step = builder.image[:], builder.used, builder.step
+    image, offset, step = builder.image[:], builder.used, builder.writer.step
     for position in range(len(items)):
         if offset >= step:
             offset = _write_whole_steps(builder, offset)
@@ -286,26 +274,10 @@ def _write_records(builder: Builder, chosen: RecordLayout, items: Array[Item]) -
 @outline
 def _write_whole_steps(builder: Builder, used: int) -> int:
     """Moves the rest to the start of the image, and returns its size."""
-    size = used - used % builder.step
-    _sum_pages(builder, size)
-    _write_out(builder, size)
+    size = used - used % builder.writer.step
+    write_pages(builder.writer, builder.image[:size])
     copy(builder.image, 0, builder.image[size:used])
     return used - size
-
-
-@inline
-def _sum_pages(builder: Builder, size: int) -> None:
-    for start in range(0, size, PAGE_SIZE):
-        page, offset = builder.image[start : start + PAGE_SIZE], builder.written + start
-        builder.checksums[offset >> PAGE_BITS] = checksum(page, builder.file_id, offset)
-
-
-@inline
-def _write_out(builder: Builder, size: int) -> None:
-    write_at(builder.file, builder.image[:size], builder.written)
-    if not builder.is_temporary:
-        start_writeback(builder.file, builder.written, size)
-    builder.written += size
 
 
 @inline
@@ -319,8 +291,4 @@ def _seal(builder: Builder, header: Header) -> int:
     size = _whole_pages(builder.used)
     clear(builder.image[builder.used : size])
     copy(builder.image, size - size_of(Header), bytes_of(header))
-    _sum_pages(builder, size)
-    checksums = bytes_of(builder.checksums[: builder.written + size >> PAGE_BITS])
-    copy(builder.image, size, checksums)
-    _write_out(builder, size + len(checksums))
-    return builder.written
+    return write_last_pages(builder.writer, builder.image, size)
