@@ -1,5 +1,6 @@
-"""Deals a shuffled list of pairs into groups with disjoint keys, so that a load has nothing to merge."""
+"""Divides a list of pairs into chunks. A shuffled one is dealt out by key, so that a load has nothing to merge."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from ..index.keys import Item
@@ -15,26 +16,33 @@ from .chunks import Chunk, append_to, is_pair
 from .codec import KEY_SPACE, Codec, Room, empty_room, key_bytes
 from .puts import SIGNAL_CHECK_PAIRS, prefetch_pairs
 
-MOST_PAIRS = 1 << 24  # The groups take about nine bytes for each.
-PAIRS_PER_SAMPLE, LEAST_SAMPLES = 256, 1024
-HEADROOM = 2  # A chunk holds so many groups of the mean size, because a sample only comes near the true quantiles.
+MOST_DEALT = 1 << 24  # The groups take about nine bytes for each pair.
+PAIRS_PER_SAMPLE, FEWEST_SAMPLES = 256, 256
+HEADROOM = 2  # A chunk holds so many groups of the mean size, because a sample only comes near the truth.
 
 
-def in_groups(handle: Handle, pairs: list[Any], scratch: Chunk) -> list[list[Any]]:
-    """In order of their keys, each in the list's own order and likely to fit a chunk. Empty if that would not help."""
-    if len(pairs) > MOST_PAIRS:
-        return []
-    sample = pairs[:: max(min(len(pairs) // LEAST_SAMPLES, PAIRS_PER_SAMPLE), 1)]
+def in_groups(handle: Handle, pairs: list[Any], scratch: Chunk) -> Iterator[list[Any]] | None:
+    """New lists, each likely to fit a chunk, in which equal keys keep their order. None unless a sample has tuples."""
+    sample = pairs[:: max(min(len(pairs) // FEWEST_SAMPLES, PAIRS_PER_SAMPLE), 1)]
     if set(map(type, sample)) != {tuple} or set(map(len, sample)) != {2}:
-        return []
-    scratch.refer_to(handle, sample, 0, LIMITS.batch_bytes)
+        return None
+    scratch.refer_to(handle, sample, 0, 0)
     size = scratch.size * len(pairs) // scratch.count
     group_bytes = min(LIMITS.segment_bytes(size), LIMITS.batch_bytes // HEADROOM)
-    count = max(size // group_bytes, HEADROOM * len(pairs) // LIMITS.max_segment_records + 1)
-    groups: list[list[Any]] = [[] for _ in range(count)]
+    count = min(max(size // group_bytes, HEADROOM * len(pairs) // LIMITS.max_segment_records + 1), len(pairs))
     sampled = scratch.memory[: scratch.count * size_of(Item)]
+    groups = _dealt(handle._binding.codec, pairs, sampled, count) if count > 1 and len(pairs) <= MOST_DEALT else []
+    scratch.clear()
+    if groups:
+        return (groups.pop(0) for _ in range(count))
+    length = -(-len(pairs) // count)
+    return (pairs[start : start + length] for start in range(0, len(pairs), length))
+
+
+def _dealt(codec: Codec, pairs: list[Any], sample: memoryview, count: int) -> list[list[Any]]:
+    groups: list[list[Any]] = [[] for _ in range(count)]
     starts, words = bytearray(count * size_of(Item)), bytearray(words_needed(count) * size_of(int))
-    return groups if count > 1 and _deal(handle._binding.codec, pairs, sampled, groups, starts, words) else []
+    return groups if _deal(codec, pairs, sample, groups, starts, words) else []
 
 
 @entry_with_gil

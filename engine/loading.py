@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, cast
 
 from ..index.delta import Delta
+from ..native.memory import give_back
 from ..retrain.crew import Crew
 from ..retrain.draft import Draft
 from ..storage.limits import LIMITS
@@ -56,7 +57,6 @@ class Loader:
         self._binding = new_binding(self._store, self._table, target._binding.codec)
         self._binding.holder = target._binding.holder
         self._chunk = Chunk()
-        self._open_delta(0)
 
     def new_handle(self) -> Handle:
         """What the pairs are written to."""
@@ -69,53 +69,50 @@ class Loader:
         with self._crew:
             produce(self.new_handle())
             self._target._session.check_open()
-            is_few = self._chunk.delta and self._chunk.count <= LIMITS.max_logged_load
+            is_few = not self._chunk.listed and self._chunk.count <= LIMITS.max_logged_load
             if may_log and is_few and not (self._crew.runs or self._replace):
-                return self._chunk.delta
+                return self._chunk.delta or self._open_delta(0)
             self._hand_over(is_last=True)
             chunks = _joined(self._crew.finish())
-            self._spare_chunks.clear()
+            while self._spare_chunks:
+                give_back(self._spare_chunks.pop().memory.obj)
             if len(chunks) > NEARLY_SORTED:
                 chunks = _joined([self._merged(chunks)])
+            self._crew.give_back_memory()
         self._draft.add_chunks(self._table, chunks, replace=self._replace)
         return None
 
     def make_room(self, handle: Handle, size: int) -> None:
         self._next_chunk()
-        self._open_delta(size)
+        self._binding.batch = self._open_delta(size)
 
     def add_list(self, handle: Handle, pairs: list[Any]) -> None:
-        """Without copying the pairs."""
+        """Without copying the values, if it can."""
         self._next_chunk()
-        groups = in_groups(handle, pairs, self._chunk)[::-1]
-        self._chunk.listed = 0
-        if not groups:
-            self._refer_to(handle, pairs, self._chunk_bytes)
-        while groups:
-            self._refer_to(handle, groups.pop(), lambda: LIMITS.batch_bytes)
+        if (groups := in_groups(handle, pairs, self._chunk)) is None:
+            return put_pairs(handle, pairs)
+        passed = 0
+        for group in groups:
+            start = 0
+            while start < len(group):
+                self._next_chunk()
+                self._chunk.refer_to(handle, group, start, passed)
+                start += self._chunk.count
+            passed += len(group)
 
-    def _refer_to(self, handle: Handle, pairs: list[Any], chunk_bytes: Callable[[], int]) -> None:
-        start = 0
-        while start < len(pairs):
-            self._next_chunk()
-            self._chunk.refer_to(handle, pairs, start, chunk_bytes())
-            start += self._chunk.count
-
-    def _chunk_bytes(self) -> int:
-        return min(LIMITS.segment_bytes(CHUNK_GROWTH * self._loaded_bytes), LIMITS.batch_bytes)
-
-    def _open_delta(self, first_change: int) -> None:
-        wanted = self._chunk_bytes()
+    def _open_delta(self, first_change: int) -> Delta:
+        wanted = min(LIMITS.segment_bytes(CHUNK_GROWTH * self._loaded_bytes), LIMITS.batch_bytes)
         size = max(wanted + wanted // CHUNK_SLACK, FRAME_HEADER + first_change + FRAME_ALIGNMENT)
-        self._binding.batch = self._chunk.open_delta(size, self._draft.manifest.store_id)
+        return self._chunk.open_delta(size, self._draft.manifest.store_id)
 
     def _next_chunk(self) -> None:
-        """Leaves a chunk that no one else needs."""
+        """Leaves an empty one."""
         self._target._session.check_open()
         self._binding.batch = None  # type: ignore[assignment]
         if self._chunk.count:
             self._hand_over(is_last=False)
             self._chunk = self._spare_chunks.pop() if self._spare_chunks else Chunk()
+            self._chunk.clear()
 
     def _hand_over(self, *, is_last: bool) -> None:
         if not self._crew.runs:

@@ -1,11 +1,11 @@
 """Sorts items by key: a stable radix sort on heads, most significant bits first, that reloads heads where they tie."""
 
-from ..native.intrinsics import array_of, clear, copy, leading_zeros, local_array, prefetch, shift_right
-from ..native.kernels import inline, kernel
-from ..native.layout import U8, U32, Array, Bytes, Out, Record, record, size_of
-from .keys import LARGEST, SIGN_BIT, Item, common_prefix_size, compare, equal, head_is_whole_key, head_of
+from ..native.intrinsics import array_of, clear, copy, leading_zeros, local, local_array, prefetch, shift_right
+from ..native.kernels import inline, kernel, outline
+from ..native.layout import U8, U32, Array, Out, Record, record, size_of
+from .keys import HEAD_BYTES, LARGEST, SIGN_BIT, Item, common_prefix_size, compare, equal, head_is_whole_key, head_of
 
-SMALL_GROUP = 24
+SMALL_GROUP = 32
 RADIX_BITS = 11
 BUCKETS = 1 << RADIX_BITS
 LOOK_AHEAD = 16
@@ -19,15 +19,22 @@ class Ticket(Record):
 
 @record
 class Group(Record):
-    """Tickets that are still to be sorted among themselves."""
+    """Tickets that are still to be sorted among themselves. Their heads begin after `skip` bytes that all share."""
 
-    start: int
-    stop: int
+    start: U32
+    stop: U32
+    skip: U32
+
+
+@record
+class Agenda(Record):
+    groups: Out[Group]
+    count: int
 
 
 @inline
 def sorting_room(count: int) -> int:
-    return 2 * count * size_of(Ticket) + (count // SMALL_GROUP + 1) * size_of(Group)
+    return 2 * count * size_of(Ticket) + (count // 2 + 1) * size_of(Group)
 
 
 @kernel
@@ -47,8 +54,10 @@ def sort_distinct(items: Array[Item], target: Out[Item], room: Out[U8]) -> int:
     tickets = array_of(room[:ticket_bytes], Ticket)
     for index in range(count):
         tickets[index].index = index
-    _load_heads(items, tickets)
-    _sort(items, tickets, array_of(room[ticket_bytes:], Ticket), array_of(room[2 * ticket_bytes :], Group))
+    agenda = local(Agenda)
+    agenda.groups = array_of(room[2 * ticket_bytes :], Group)
+    _put_off(agenda, 0, count, _load_heads(items, tickets, 0))
+    _sort(items, tickets, array_of(room[ticket_bytes:], Ticket), agenda)
     kept = 0
     for index in range(count):
         prefetch(items, tickets[min(index + LOOK_AHEAD, count - 1)].index)
@@ -60,44 +69,50 @@ def sort_distinct(items: Array[Item], target: Out[Item], room: Out[U8]) -> int:
     return kept
 
 
-@kernel
-def _load_heads(items: Array[Item], tickets: Out[Ticket]) -> None:
-    first = items[tickets[0].index].key
-    skip = len(first)
-    for place in range(len(tickets)):
-        skip = common_prefix_size(first[:skip], _key_at(items, tickets, place))
-        if skip == 0:
-            break
-    for place in range(len(tickets)):
-        tickets[place].head = head_of(_key_at(items, tickets, place), skip)
+@outline
+def _load_heads(items: Array[Item], tickets: Out[Ticket], known: int) -> int:
+    """The keys share `known` bytes. Returns how many the heads skip, which is more if they would all be the same."""
+    if _load_heads_after(items, tickets, known) or head_is_whole_key(tickets[0].head):
+        return known
+    shared = items[tickets[0].index].key[known:]
+    for ticket in tickets[1:]:
+        shared = shared[: common_prefix_size(shared, items[ticket.index].key[known:])]
+    _load_heads_after(items, tickets, known + len(shared))
+    return known + len(shared)
 
 
 @inline
-def _key_at(items: Array[Item], tickets: Array[Ticket], place: int) -> Bytes:
-    """For a reader that goes on to the next."""
-    prefetch(items[tickets[min(place + LOOK_AHEAD, len(tickets) - 1)].index].key, 0)
-    return items[tickets[place].index].key
+def _load_heads_after(items: Array[Item], tickets: Out[Ticket], skip: int) -> bool:
+    """Returns whether any differ."""
+    differences = 0
+    for place in range(len(tickets)):
+        prefetch(items[tickets[min(place + LOOK_AHEAD, len(tickets) - 1)].index].key, skip)
+        tickets[place].head = head_of(items[tickets[place].index].key, skip)
+        differences |= tickets[place].head ^ tickets[0].head
+    return differences != 0
+
+
+@inline
+def _put_off(agenda: Agenda, start: int, stop: int, skip: int) -> None:
+    group = agenda.groups[agenda.count]
+    group.start, group.stop, group.skip = start, stop, skip
+    agenda.count += 1
 
 
 @kernel
-def _sort(items: Array[Item], tickets: Out[Ticket], spare: Out[Ticket], groups: Out[Group]) -> None:
+def _sort(items: Array[Item], tickets: Out[Ticket], spare: Out[Ticket], agenda: Agenda) -> None:
     ends = local_array(U32, BUCKETS)
-    groups[0].start, groups[0].stop = 0, len(tickets)
-    waiting = 1
-    while waiting > 0:
-        waiting -= 1
-        base = groups[waiting].start
-        group = tickets[base : groups[waiting].stop]
-        if len(group) <= SMALL_GROUP:
-            _insertion_sort(items, group)
-            continue
+    while agenda.count > 0:
+        agenda.count -= 1
+        due = agenda.groups[agenda.count]
+        base, skip, group = due.start, due.skip, tickets[due.start : due.stop]
         lowest, highest = LARGEST, SIGN_BIT
         for ticket in group:
             lowest, highest = min(lowest, ticket.head), max(highest, ticket.head)
-        if lowest == highest:
-            if not head_is_whole_key(lowest):
-                _load_heads(items, group)
-                waiting += 1
+        if lowest == highest or len(group) <= SMALL_GROUP:
+            if lowest != highest:
+                _sort_few(group, spare)
+            _put_off_ties(items, group, agenda, base, skip)
             continue
         bits = min(64 - leading_zeros(len(group)), RADIX_BITS)
         used = ends[: 1 << bits]
@@ -105,10 +120,21 @@ def _sort(items: Array[Item], tickets: Out[Ticket], spare: Out[Ticket], groups: 
         start = 0
         for stop in used:
             if stop - start > SMALL_GROUP:
-                groups[waiting].start, groups[waiting].stop = base + start, base + stop
-                waiting += 1
+                _put_off(agenda, base + start, base + stop, skip)
             elif stop - start > 1:
-                _insertion_sort(items, group[start:stop])
+                _sort_few(group[start:stop], spare)
+                _put_off_ties(items, group[start:stop], agenda, base + start, skip)
+            start = stop
+
+
+@inline
+def _put_off_ties(items: Array[Item], group: Out[Ticket], agenda: Agenda, base: int, skip: int) -> None:
+    """The tickets are in the order of their heads. Those that tie get new heads."""
+    start = 0
+    for stop in range(1, len(group) + 1):
+        if stop == len(group) or group[stop].head != group[start].head:
+            if stop - start > 1 and not head_is_whole_key(group[start].head):
+                _put_off(agenda, base + start, base + stop, _load_heads(items, group[start:stop], skip + HEAD_BYTES))
             start = stop
 
 
@@ -128,15 +154,12 @@ def _distribute(group: Out[Ticket], spare: Out[Ticket], ends: Out[U32], lowest: 
     copy(group, 0, spare[: len(group)])
 
 
-@kernel
-def _insertion_sort(items: Array[Item], tickets: Out[Ticket]) -> None:
-    for unsorted in range(1, len(tickets)):
-        head, index = tickets[unsorted].head, tickets[unsorted].index
-        place = unsorted
-        while place > 0:
-            before = tickets[place - 1]
-            if before.head < head or (before.head == head and compare(items[before.index].key, items[index].key) <= 0):
-                break
-            tickets[place] = before
-            place -= 1
-        tickets[place].head, tickets[place].index = head, index
+@inline
+def _sort_few(group: Out[Ticket], spare: Out[Ticket]) -> None:
+    """Counts the tickets before each, which costs less than the mispredicted branches of an insertion sort."""
+    for place in range(len(group)):
+        head, rank = group[place].head, 0
+        for other in range(len(group)):
+            rank += int(group[other].head < head + int(other < place))
+        spare[rank] = group[place]
+    copy(group, 0, spare[: len(group)])

@@ -97,6 +97,7 @@ def field_ctype(hint: Any) -> Any:
     return marks(hint)[0] if marks(hint) else _SCALARS.get(hint, ctypes.py_object)
 
 
+@functools.cache
 def item_ctype(hint: Any) -> Any:
     """How an array item with this annotation is stored."""
     return hint if is_record(hint) else field_ctype(hint)

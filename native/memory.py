@@ -1,5 +1,6 @@
 """Large scratch memory, and views of memory that Python did not allocate."""
 
+import collections
 import contextlib
 import ctypes
 import mmap
@@ -12,6 +13,8 @@ from .libc import madvise
 
 HUGE_PAGE = 2 << 20
 HUGE_PAGE_ADVICE: int = getattr(mmap, "MADV_HUGEPAGE", mmap.MADV_NORMAL)
+LAZY_FREE_ADVICE: int = getattr(mmap, "MADV_FREE", mmap.MADV_DONTNEED)
+SPARES_OF_A_SIZE, SPARE_BYTES = 3, 2 * HUGE_PAGE
 
 
 def reserve(size: int, *, huge: bool = False) -> Any:
@@ -21,6 +24,27 @@ def reserve(size: int, *, huge: bool = False) -> Any:
         with contextlib.suppress(OSError):
             memory.madvise(HUGE_PAGE_ADVICE)
     return memory
+
+
+_spares: collections.defaultdict[int, list[mmap.mmap]] = collections.defaultdict(list)
+
+
+def reserve_used(size: int) -> Any:
+    """Like `reserve` in huge pages, but it may hold anything: what was given back is quicker to touch."""
+    with contextlib.suppress(IndexError):
+        return _spares[size].pop()
+    return reserve(size, huge=True)
+
+
+def give_back(memory: Any) -> None:
+    """Of `reserve_used`, when nothing will touch it again. Only its start stays, until the system wants that."""
+    spares = _spares[len(memory)]
+    if len(spares) < SPARES_OF_A_SIZE:
+        with contextlib.suppress(OSError):
+            if len(memory) > SPARE_BYTES:
+                memory.madvise(mmap.MADV_DONTNEED, SPARE_BYTES)
+            memory.madvise(LAZY_FREE_ADVICE)
+            spares.append(memory)
 
 
 @kernel

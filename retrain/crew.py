@@ -40,15 +40,23 @@ class Crew:
 
     def __exit__(self, *error: object) -> None:
         self._waiting.clear()
-        for task in self._tasks:
-            task.join()
+        self._wait_for_threads()
+        self._errors.clear()  # Their tracebacks refer to this.
         for output in self._outputs:
             output.discard()
+
+    def _wait_for_threads(self) -> None:
+        for task in self._tasks:
+            task.join()
+        while not self._news.empty():
+            self._news.get()
+        self._idle = list(self._outputs)
 
     def start(self, work: Work, size: int) -> None:
         """`size` is about the bytes that the job writes.
 
-        Returns once it builds a segment. Each of its steps before that would wait for the caller to let the GIL go.
+        Returns once the job calls its output's `on_under_way`, or is done. Until a job builds a segment, it takes
+        several steps that each would wait for the caller to let the GIL go.
         """
         number = len(self.runs)
         self.runs.append(())
@@ -69,7 +77,7 @@ class Crew:
         self._news.put(output)
 
     def _do(self, output: Output, number: int, work: Work) -> None:
-        output.on_building = functools.partial(self._news.put, number)
+        output.on_under_way = functools.partial(self._news.put, number)
         try:
             self.runs[number] = work(output)
         except BaseException as error:
@@ -81,16 +89,17 @@ class Crew:
             raise self._errors[0]
 
     def finish(self) -> list[RunInfo]:
-        for task in self._tasks:
-            task.result()
+        self._wait_for_threads()
         self._check()
         for output in self._outputs:
             self._output.absorb(output)
         runs, self.runs = self.runs, []
-        while not self._news.empty():
-            self._news.get()
-        self._idle = list(self._outputs)
         return runs
+
+    def give_back_memory(self) -> None:
+        """After `finish`."""
+        for output in self._outputs:
+            output.give_back_workspace()
 
     def merge(self, view: View, chunks: Sequence[RunInfo], *, with_filter: bool) -> RunInfo:
         """One run from the view's runs, which `chunks` describes."""

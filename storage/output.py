@@ -10,7 +10,7 @@ from ..native.cpython import is_none, new_bytes, new_reference, release_gil, res
 from ..native.intrinsics import defer, local, owned
 from ..native.kernels import entry_with_gil, inline
 from ..native.layout import Array, Bytes, Out, Record, record, size_of
-from ..native.memory import reserve
+from ..native.memory import give_back, reserve, reserve_used
 from . import log, segment, value_files
 from .cursor import merge_of, new_cursor
 from .files import Directory, File, file_name, new_id, start_writeback, sync
@@ -34,7 +34,7 @@ class Workspace:
 
     def __init__(self) -> None:
         self.records = LIMITS.max_segment_records
-        self.items = memoryview(reserve(self.records * size_of(Item), huge=True))
+        self.items = memoryview(reserve_used(self.records * size_of(Item)))
         self.references = reserve(self.records * size_of(Reference))
         self.builder = Builder(self.records, LIMITS.max_segment_bytes + TAKEN_AT_ONCE * LARGEST_RECORD)
 
@@ -97,7 +97,7 @@ class Output:
         self._unsynced: dict[str, File] = {}
         self.value_files: dict[int, ValueFileInfo] = {}
         self.written_bytes = 0
-        self.on_building: Callable[[], None] = lambda: None  # Called before a long stretch without the GIL
+        self.on_under_way: Callable[[], None] = lambda: None  # Called before a long stretch without the GIL
 
     def __enter__(self) -> "Output":
         return self
@@ -113,6 +113,13 @@ class Output:
     def workspace(self) -> Workspace:
         space = self._workspace = self._workspace or Workspace()
         return space
+
+    def give_back_workspace(self) -> None:
+        """Its own, once no write is under way."""
+        space, self._workspace = self._workspace, None
+        if space is not None:
+            give_back(space.items.obj)
+            give_back(space.builder.memory)
 
     def write(
         self,
@@ -146,7 +153,7 @@ class Output:
             file_id = new_id()
             learned_filter = learned_filter_for(view, items) if with_filter else b""
             file = self._create(file_name(file_id, segment.SUFFIX))
-            self.on_building()
+            self.on_under_way()
             size, weight = build_segment(
                 space.builder, items, file, file_id, view.seed, with_filter, learned_filter, is_temporary
             )

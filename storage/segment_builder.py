@@ -32,7 +32,7 @@ from ..native.intrinsics import (
 )
 from ..native.kernels import entry, inline, kernel, outline
 from ..native.layout import CACHE_LINE, I32, U8, U16, U32, Array, Out, Record, record, size_of
-from ..native.memory import reserve
+from ..native.memory import reserve_used
 from .checksum import PAGE_SIZE
 from .files import File
 from .page_writer import PageWriter, begin_file, write_last_pages, write_pages
@@ -66,7 +66,7 @@ class Builder(Record):
         indexes = records * INDEX_BYTES_PER_RECORD + FIXED_BYTES
         writer = PageWriter(indexes + record_bytes)
         image = indexes + writer.step + LARGEST_RECORD + writer.checksum_bytes
-        memory = reserve(records * NUMBER_BYTES_PER_RECORD + image, huge=True)
+        memory = reserve_used(records * NUMBER_BYTES_PER_RECORD + image)
         super().__init__(memory=memory, writer=writer, learns=self.learns_by_default)
 
 

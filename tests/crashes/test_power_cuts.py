@@ -1,12 +1,17 @@
 """After a cut at any file operation, the store holds a prefix of the commits that includes every durable one."""
 
+import threading
+
 import pytest
 
 import ogive
+from ogive.storage.checksum import PAGE_SIZE
+from ogive.storage.limits import LIMITS
+from ogive.storage.page_writer import PageWriter
 from tests.conftest import EFFORT
 
 from .disk import ALL_LOST, FATES, MIXED, Disk, Fate
-from .workloads import FILLED, QUARTER_LOG, WORKLOADS, back_up, put, random_workload, retrain
+from .workloads import FILLED, QUARTER_LOG, WORKLOADS, back_up, load, put, random_workload, retrain
 
 both_ways = pytest.mark.parametrize("is_durable", [True, False], ids=["sync", "no sync"])
 
@@ -17,6 +22,20 @@ def test_a_cut_at_every_operation(laboratory, name, is_durable):
     before, steps = WORKLOADS[name]
     recording = laboratory.record(*laboratory.prepare(before), steps, sync=is_durable)
     laboratory.cut(recording, FATES + [MIXED] * (EFFORT - 1))
+
+
+@pytest.mark.parametrize("form", [list, iter])
+def test_cuts_in_a_load_on_threads(laboratory, monkeypatch, form):
+    """Its segments take several writes each, and those of an iterator are temporary and then merged."""
+    start, writers = laboratory.prepare(FILLED), set()
+    monkeypatch.setattr(LIMITS, "min_threaded_bytes", 1)
+    monkeypatch.setattr(PageWriter, "step_bytes", PAGE_SIZE)
+    with laboratory.trial(*start, sync=True) as trial:
+        trial.fault = lambda operation, recording: writers.add(threading.current_thread().name)
+        for step in (put(10), load(11, 100, 200, form=form), put(12)):
+            trial.perform(step)
+    assert "ogive-task" in writers
+    laboratory.cut(trial.recording, FATES + [MIXED] * (EFFORT - 1), share=min(0.3 * EFFORT, 1))
 
 
 @both_ways

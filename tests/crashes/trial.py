@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import random
 import shutil
+import threading
 
 import ogive
 
@@ -22,18 +23,20 @@ class Trial:
         self.root, self.path, self._sync = root, root / STORE, sync
         self.fault = None  # Called before each operation, with it and the recording
         self.recording = Recording(root)
+        self._one_at_a_time = threading.RLock()  # Of the threads of a load
         self.db = None
         self.state = state  # After the last step that returned
         self.attempted = state  # After the last step that began
         self.allowed = (state,)  # From the last durable state on
 
     def listen(self, operation):
-        if operation.kind != "open":
-            self.recording.look(self.allowed)
-        answer = self.fault and self.fault(operation, self.recording)
-        if operation.kind == "sync":
-            self.recording.sync(operation.target)
-        return answer
+        with self._one_at_a_time:
+            if operation.kind != "open":
+                self.recording.look(self.allowed)
+            answer = self.fault and self.fault(operation, self.recording)
+            if operation.kind == "sync":
+                self.recording.sync(operation.target)
+            return answer
 
     def open(self):
         if self.db is None or self.db.closed:

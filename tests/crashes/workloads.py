@@ -37,8 +37,8 @@ def update(seed, count, size=30):
     return lambda db: db.update(pairs(seed, count, size))
 
 
-def load(seed, count, size=30, *, replace=False):
-    return lambda db: db.load(pairs(seed, count, size), replace=replace)
+def load(seed, count, size=30, *, replace=False, form=list):
+    return lambda db: db.load(form(pairs(seed, count, size)), replace=replace)
 
 
 def load_from_workers(*parts):
@@ -113,7 +113,7 @@ WORKLOADS = {
     "large values": Workload(FILLED, [put(10, LARGE_VALUE), put(11, 3 * LARGE_VALUE), retrain, put(12)]),
     "spill": Workload(FILLED, [put(10), update(11, 9, 1000), put(12)]),
     "large values beneath a spill": Workload(FILLED, [put(10, LARGE_VALUE), update(11, 2, LARGE_VALUE)]),
-    "load": Workload(FILLED, [put(10), load(11, 14, 500), put(12)]),
+    "load": Workload(FILLED, [put(10), load(11, 14, 500, form=iter), put(12)]),
     "replacing load": Workload(FILLED, [put(10), load(11, 20, replace=True), put(12)]),
     "load from workers": Workload(
         FILLED, [put(10), load_from_workers(pairs(11, 8), pairs(12, 1, LARGE_VALUE)), put(13)]

@@ -1,14 +1,16 @@
 import os
 import random
+import sys
 import threading
 
 import pytest
 from sortedcontainers import SortedDict
 
+from ogive.storage import output
 from ogive.storage.limits import LIMITS
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def threaded(shrunk, monkeypatch):
     monkeypatch.setattr(LIMITS, "min_threaded_bytes", 1)
 
@@ -24,23 +26,111 @@ def pairs_in(order):
     return [*pairs, (b"00007", b"late")] if order == "nearly sorted" else pairs
 
 
+def through_one_buffer(pairs):
+    key_buffer, value_buffer = bytearray(), bytearray()
+    for key_buffer[:], value_buffer[:] in pairs:
+        yield key_buffer, value_buffer
+
+
+FORMS = {
+    "list": list,
+    "reused buffers": through_one_buffer,
+    "list of lists": lambda pairs: list(map(list, pairs)),
+    "list with one iterator": lambda pairs: [pairs[0], iter(pairs[1]), *pairs[2:]],
+    "list of other buffers": lambda pairs: [(memoryview(key), bytearray(value)) for key, value in pairs],
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("replace", [False, True])
 @pytest.mark.parametrize("order", ["sorted", "nearly sorted", "reversed", "shuffled"])
-def test_a_load_on_threads_gives_what_a_dict_would(db, order, replace):
+def test_a_load_on_threads_gives_what_a_dict_would(threaded, db, order, replace, form):
     before = {b"%05d" % number: b"old" for number in range(0, 3000, 7)}
     db.update(before)
-    db.load(pairs_in(order), replace=replace)
+    db.load(FORMS[form](pairs_in(order)), replace=replace)
     model = SortedDict({} if replace else before)
     model.update(pairs_in(order))
     assert list(db.scan()) == list(model.items())
     assert len(db) == len(model)
 
 
-def test_a_load_that_fails_leaves_no_pair_file_or_thread(foreground, db, path):
+@pytest.mark.parametrize("form", [list, iter])
+def test_a_load_that_fails_leaves_no_pair_file_or_thread(threaded, foreground, db, path, form):
     db[b"kept"] = b"1"
     files = set(os.listdir(path))
     with pytest.raises(TypeError, match="must be bytes"):
-        db.load([*pairs_in("shuffled"), (b"key", "text")])
+        db.load(form([*pairs_in("shuffled"), (b"key", "text")]))
     assert dict(db) == {b"kept": b"1"}
     assert set(os.listdir(path)) == files
     assert "ogive-task" not in [thread.name for thread in threading.enumerate()]
+
+
+@pytest.mark.parametrize("order", ["sorted", "shuffled"])
+def test_an_element_that_is_no_pair_is_named_by_its_place_in_the_list(threaded, db, order):
+    pairs = pairs_in(order)
+    pairs[1201] = (b"key", b"value", b"more")
+    with pytest.raises(ValueError, match="element 1201 has 3 items"):
+        db.load(pairs)
+    assert len(db) == 0
+
+
+@pytest.mark.parametrize(
+    ("keys", "make_key"),
+    [
+        ("str", "é{}".format),
+        ("int", lambda number: number - 900),
+        ("tuple", lambda number: ("x" * (number % 300), number)),
+    ],
+)
+@pytest.mark.parametrize(("values", "make_value"), [("str", "ü{}".format), ("msgpack", lambda number: {"n": [number]})])
+def test_a_shuffled_list_of_typed_pairs(threaded, db, keys, make_key, values, make_value):
+    generator, table = random.Random(0), db.table("typed", keys=keys, values=values)
+    pairs = [(make_key(generator.randrange(2000)), make_value(number)) for number in range(2500)]
+    table.load(pairs)
+    assert list(table.scan()) == sorted(dict(pairs).items())
+
+
+def test_keys_with_long_shared_stretches_are_sorted(db):
+    generator, parts = (
+        random.Random(0),
+        [b"", b"\0", b"\0" * 7, b"\xff", b"a", b"folder/", b"a long shared stretch/" * 2],
+    )
+    pairs = [(b"".join(generator.choices(parts, k=generator.randrange(9))), b"%d" % number) for number in range(40_000)]
+    db.load(pairs)
+    assert list(db.scan()) == sorted(dict(pairs).items())
+
+
+def test_a_shuffled_list_is_written_once(db, path, monkeypatch):
+    def count_and_build(*arguments):
+        built.append(None)
+        return build(*arguments)
+
+    built, build = [], output.build_segment
+    monkeypatch.setattr(output, "build_segment", count_and_build)
+    pairs = [(b"%06d" % number, b"%04d" % (number % 9973) * 250) for number in range(20_000)]
+    db.load(random.Random(0).sample(pairs, len(pairs)))
+    assert len(built) == len(list(path.glob("*.seg"))) > 1
+    assert list(db.scan()) == pairs
+
+
+def test_a_list_may_be_emptied_while_it_is_loaded(threaded, db):
+    def emptying():
+        pairs.clear()
+        yield from (b"00301", b"301" * 99)
+
+    pairs = [(b"%05d" % number, b"%d" % number * 99) for number in range(2000)]
+    pairs[301] = emptying()
+    db.load(pairs)
+    assert 301 < len(db) < 2000
+    assert list(db.scan()) == [(b"%05d" % number, b"%d" % number * 99) for number in range(len(db))]
+
+
+@pytest.mark.parametrize("order", ["sorted", "shuffled"])
+def test_a_load_keeps_no_reference_to_a_list_or_its_pairs(threaded, db, order):
+    def references():
+        return [sys.getrefcount(each) for pair in (pairs, *pairs) for each in (pair, *pair[:2])]
+
+    pairs = pairs_in(order)
+    before = references()
+    db.load(pairs)
+    assert references() == before
