@@ -13,7 +13,7 @@ from ..retrain.task import Task
 from .array_kernels import Progress, find_rows, scan_rows
 from .binding import Handle
 from .codec import Codec
-from .dtype_values import DtypeCodec
+from .dtype_values import DtypeCodec, empty_array
 from .gets import pin
 from .key_arrays import CHUNK, NOTHING, NUMBER_DTYPES, decoded_tuples, key_from, packed, plain_keys
 from .key_encoding import STR
@@ -111,14 +111,14 @@ def _read(handle: Handle, cursor: object, bounds: object, count: int) -> tuple[N
     if number_dtype is None:
         chunks = (read(first, np.empty(min(count - first, CHUNK), np.int64)) for first in range(0, count, CHUNK))
         return decoded_tuples(codec, chunks, count), result
-    keys = np.empty(count, number_dtype)
+    keys = empty_array((count,), number_dtype)
     for first in range(0, count, CHUNK):
         read(first, keys[first : first + CHUNK])
     return keys, result
 
 
 def _text_keys(codec: Codec, read: Callable[[Any], object], progress: Progress, count: int, size: int) -> NDArray[Any]:
-    slots = np.empty(count, np.int64)
+    slots = empty_array((count,), np.int64)
     memory = KeyMemory(slots)
 
     def read_all() -> None:

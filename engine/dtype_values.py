@@ -1,13 +1,26 @@
 """The codec of a table whose values have a fixed NumPy dtype."""
 
+import math
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ..native.memory import HUGE_PAGE
 from .dtype_casts import convert
 from .dtype_encoders import encoder_for
 from .dtype_layouts import Array, check_storable, describe, dtype_from, split_subarray, stored_bytes
+
+ALIGNED_BYTES = HUGE_PAGE * 3 // 2  # A smaller array would waste too much of its last page.
+
+
+def empty_array(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """A large one lies in whole huge pages: the small ones at its ends would take as long to fault in as the rest."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    if size < ALIGNED_BYTES:
+        return np.empty(shape, dtype)
+    memory = np.empty(size + 2 * HUGE_PAGE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % HUGE_PAGE)
 
 
 class DtypeCodec:
@@ -48,5 +61,5 @@ class DtypeCodec:
 
     def empty(self, count: int) -> tuple[Array, NDArray[np.uint8]]:
         """An uninitialised array of `count` values, and its memory as flat bytes."""
-        array = np.empty((count, *self._shape), self._base)
+        array = empty_array((count, *self._shape), self._base)
         return array, array.reshape(-1).view(np.uint8)
