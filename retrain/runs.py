@@ -2,6 +2,7 @@
 
 import bisect
 
+from ..storage.errors import CorruptionError
 from ..storage.manifest import PieceInfo, RunInfo
 from ..storage.positions import index_in_run, key_in_run, weight_in_run
 from ..storage.version import Files
@@ -21,6 +22,8 @@ def split_run(files: Files, run: RunInfo, key: bytes | None) -> tuple[RunInfo, R
     piece = run[index]
     opened = files.run((piece,))
     below = index_in_run(opened, key)
+    if not 0 < below < piece.records:
+        raise CorruptionError(files.segment(piece).path, "its keys are not those that the manifest lists")
     weight = weight_in_run(opened, 0, below)
     cut = piece.start + below
     left = piece._replace(stop=cut, last_key=key_in_run(opened, below - 1), weight=weight)
