@@ -6,7 +6,7 @@ from ..native.layout import CACHE_LINE, Bytes
 
 PAGE_BITS = 12
 PAGE_SIZE = 1 << PAGE_BITS
-QUARTER = PAGE_SIZE // 4
+SMALLEST_BLOCK = 4 * CACHE_LINE
 CRC_START = 0xFFFFFFFF
 
 
@@ -16,8 +16,12 @@ def checksum(data: Bytes, file_id: int, offset: int) -> int:
     crc = crc32c_word(crc32c_word(CRC_START, file_id), offset)
     done = 0
     while len(data) - done >= PAGE_SIZE:
-        crc = _feed_page(crc, data[done : done + PAGE_SIZE])
+        crc = _feed_block(crc, data[done : done + PAGE_SIZE])
         done += PAGE_SIZE
+    if len(data) - done >= SMALLEST_BLOCK:
+        size = len(data) - done & -CACHE_LINE
+        crc = _feed_block(crc, data[done : done + size])
+        done += size
     while len(data) - done >= 8:
         crc = crc32c_word(crc, read_word(data, done))
         done += 8
@@ -27,14 +31,15 @@ def checksum(data: Bytes, file_id: int, offset: int) -> int:
 
 
 @inline
-def _feed_page(crc: int, page: Bytes) -> int:
+def _feed_block(crc: int, block: Bytes) -> int:
     """Four independent registers run at once, where a single one would wait for itself."""
     first, second, third, fourth = CRC_START, CRC_START, CRC_START, CRC_START
-    for stretch in range(0, QUARTER, CACHE_LINE // 4):
-        prefetch(page, PAGE_SIZE + 4 * stretch)  # The processor does not foresee the next page from four streams.
+    quarter = len(block) >> 2
+    for stretch in range(0, quarter, CACHE_LINE // 4):
+        prefetch(block, PAGE_SIZE + 4 * stretch)  # The processor does not foresee the next page from four streams.
         for offset in range(stretch, stretch + CACHE_LINE // 4, 8):
-            first = crc32c_word(first, read_word(page, offset))
-            second = crc32c_word(second, read_word(page, QUARTER + offset))
-            third = crc32c_word(third, read_word(page, 2 * QUARTER + offset))
-            fourth = crc32c_word(fourth, read_word(page, 3 * QUARTER + offset))
+            first = crc32c_word(first, read_word(block, offset))
+            second = crc32c_word(second, read_word(block, quarter + offset))
+            third = crc32c_word(third, read_word(block, 2 * quarter + offset))
+            fourth = crc32c_word(fourth, read_word(block, 3 * quarter + offset))
     return crc32c_word(crc32c_word(crc, first | second << 32), third | fourth << 32)

@@ -33,10 +33,13 @@ def feed(crc, data):
 
 
 def checksum(data, file_id, offset):
-    crc, blocks_end = feed(ONES, struct.pack("<QQ", file_id, offset)), len(data) // PAGE * PAGE
-    for start in range(0, blocks_end, PAGE // 4):
-        crc = feed(crc, struct.pack("<I", feed(ONES, data[start : start + PAGE // 4])))
-    return feed(crc, data[blocks_end:]) ^ ONES
+    crc, done = feed(ONES, struct.pack("<QQ", file_id, offset)), 0
+    while len(data) - done >= 256:
+        quarter = min((len(data) - done) // 64 * 64, PAGE) // 4
+        for _ in range(4):
+            crc = feed(crc, struct.pack("<I", feed(ONES, data[done : done + quarter])))
+            done += quarter
+    return feed(crc, data[done:]) ^ ONES
 
 
 def unpack_all(code, data):

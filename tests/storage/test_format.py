@@ -77,7 +77,7 @@ def test_the_indexes_lead_to_every_key(sample, path):
     assert all(any(getattr(segment, part) for segment in segments) for part in ("filter", "balances", "heads"))
 
 
-@pytest.mark.parametrize("size", [0, 1, 7, 8, 9, 4095, 4096, 4097, 3 * 4096 + 13])
+@pytest.mark.parametrize("size", [0, 1, 7, 8, 9, 255, 256, 1021, 4095, 4096, 4097, 3 * 4096 + 13, 5000])
 def test_the_checksum_is_the_documented_one(size):
     data = random.Random(size).randbytes(size)
     assert checksum(data, 2**63 - 1, 4096) == reader.checksum(data, 2**63 - 1, 4096)
