@@ -9,7 +9,7 @@ from .dead_values import dead_bytes
 from .policy import MAX_GARBAGE, garbage_bytes
 from .shift import due_merges
 
-PACING_BYTES = 128 << 10  # Writers look at the backlog this often.
+PACING_BYTES = 128 << 10  # Writers look at a backlog this often.
 USUAL_RUNS, RUNS_PER_BACKLOG = 10, 4
 MAX_BACKLOG = 5  # From here on, a writer works the backlog off before it writes.
 FIRST_DELAY, DELAY_GROWTH = 2e-5, 6  # For each PACING_BYTES: at a backlog of 1, and the factor for each more

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 
 from ..storage.errors import ClosedError
-from ..storage.shared_state import Hold
+from ..storage.shared_state import WRITEBACK_STEP, Hold
 from ..storage.signals import RETRAIN_BYTE, RETRAIN_WANTED_BYTE, ByteLocks
 from ..storage.store import Store
 from ..storage.version import Version
@@ -59,11 +59,12 @@ class Retrainer:
             tail.start_writeback()
         version = store.current()
         backlog = backlog_of(version)
+        is_behind = backlog > 0 or self._is_working
         if backlog >= MAX_BACKLOG:
             self._work_until(lambda version: backlog_of(version) < MAX_BACKLOG)
-        elif backlog > 0 or self._is_working:
+        elif is_behind:
             self._pacer.delay(version, written)
-        store.pause_at = store.appended + PACING_BYTES
+        store.pause_at = store.appended + (PACING_BYTES if is_behind else WRITEBACK_STEP)
         if not self._has_thread or (backlog > 0 and not self._is_working):
             self.wake()
 

@@ -162,7 +162,7 @@ def start_writeback(file: File, offset: int, size: int) -> None:
         call_address(file.system.write_back, file.descriptor, offset, size, SYNC_FILE_RANGE_WRITE)
 
 
-@inline
+@entry
 def announce_size(file: File, size: int) -> None:
     """Only a hint, after which the file system need not account for each page as it is written."""
     if file.system.allocate != 0:

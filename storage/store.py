@@ -11,7 +11,7 @@ from collections.abc import Callable
 from ..index.delta import BYTES_PER_ENTRY
 from . import log, manifest, opening
 from .errors import ClosedError, CorruptionError, ReadOnlyError, TransactionError
-from .files import SYSTEM_PAGE, File, file_name, new_id, sync, write_at
+from .files import SYSTEM_PAGE, File, announce_size, file_name, new_id, sync, write_at
 from .limits import LIMITS
 from .log import Log, frame_size, map_synced
 from .manifest import DEFAULT_TABLE, Manifest, TableInfo
@@ -277,8 +277,11 @@ class Store(StoreState):
             file = self.tail.file
             size = file.size()
             target = min(needed + min(max(size, MIN_PREWRITE), MAX_PREWRITE), len(live.delta.data))
-            for offset in range(size, target if needed > size else size, PREWRITE_STEP):
-                write_at(file, bytes(min(target - offset, PREWRITE_STEP)), offset)
+            if needed > size:
+                announce_size(file, target)
+                zeros = memoryview(bytes(min(target - size, PREWRITE_STEP)))
+                for offset in range(size, target, PREWRITE_STEP):
+                    write_at(file, zeros[: target - offset], offset)
             live.known_size = min(file.size(), len(live.delta.data))
 
     # The end
