@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ..index.delta import LARGE_VALUE
 from ..index.keys import Item
 from ..index.signposts import Signposts, range_at, set_up_signposts, words_needed
 from ..index.sorting import keys_ascend, sort_distinct, sorting_room
@@ -17,26 +18,39 @@ from .codec import KEY_SPACE, Codec, Room, empty_room, key_bytes
 from .puts import SIGNAL_CHECK_PAIRS, prefetch_pairs
 
 MOST_DEALT = 1 << 24  # The groups take about nine bytes for each pair.
-PAIRS_PER_SAMPLE, FEWEST_SAMPLES = 256, 256
+PAIRS_PER_SAMPLE, USUAL_SAMPLES = 256, 256  # The first in a long list, the second in a short one
+FEWEST_SAMPLES = 32
 HEADROOM = 2  # A chunk holds so many groups of the mean size, because a sample only comes near the truth.
 
 
 def in_groups(handle: Handle, pairs: list[Any], scratch: Chunk) -> Iterator[list[Any]] | None:
-    """New lists, each likely to fit a chunk, in which equal keys keep their order. None unless a sample has tuples."""
-    sample = pairs[:: max(min(len(pairs) // FEWEST_SAMPLES, PAIRS_PER_SAMPLE), 1)]
+    """New lists, each likely to fit a chunk, in which equal keys keep their order. None if no sample can be had."""
+    sample = pairs[:: max(min(len(pairs) // USUAL_SAMPLES, PAIRS_PER_SAMPLE), 1)]
     if set(map(type, sample)) != {tuple} or set(map(len, sample)) != {2}:
         return None
     scratch.refer_to(handle, sample, 0, 0)
-    size = scratch.size * len(pairs) // scratch.count
+    if scratch.count < min(len(sample), FEWEST_SAMPLES):
+        scratch.clear()  # Huge values have filled it.
+        return None
+    sampled = scratch.memory[: scratch.count * size_of(Item)]
+    size = _record_bytes(sampled) * len(pairs) // scratch.count
     group_bytes = min(LIMITS.segment_bytes(size), LIMITS.batch_bytes // HEADROOM)
     count = min(max(size // group_bytes, HEADROOM * len(pairs) // LIMITS.max_segment_records + 1), len(pairs))
-    sampled = scratch.memory[: scratch.count * size_of(Item)]
     groups = _dealt(handle._binding.codec, pairs, sampled, count) if count > 1 and len(pairs) <= MOST_DEALT else []
     scratch.clear()
     if groups:
         return (groups.pop(0) for _ in range(count))
     length = -(-len(pairs) // count)
     return (pairs[start : start + length] for start in range(0, len(pairs), length))
+
+
+@entry_with_gil
+def _record_bytes(items: Array[Item]) -> int:
+    """A large value stays out of its segment, and one in a sample must not pass for many."""
+    size = 0
+    for item in items:
+        size += len(item.key) + min(len(item.value), LARGE_VALUE)
+    return size
 
 
 def _dealt(codec: Codec, pairs: list[Any], sample: memoryview, count: int) -> list[list[Any]]:
@@ -50,12 +64,10 @@ def _deal(codec: Codec, pairs: object, sample: Array[Item], groups: object, star
     """False if the sample is in order, or an element is not a plain pair."""
     if len(sample) > 1 and keys_ascend(sample):
         return False
-    room, posts = (
-        content_of(owned(new_memory(len(sample) * size_of(Item) + sorting_room(len(sample))))),
-        local(Signposts),
-    )
-    ordered = array_of(room, Item)[: len(sample)]
-    count = sort_distinct(sample, ordered, room[len(sample) * size_of(Item) :])
+    item_bytes, posts = len(sample) * size_of(Item), local(Signposts)
+    room = content_of(owned(new_memory(item_bytes + sorting_room(len(sample)))))
+    ordered = array_of(room[:item_bytes], Item)
+    count = sort_distinct(sample, ordered, room[item_bytes:])
     for group in range(len(starts)):
         starts[group] = ordered[group * count // len(starts)]
     set_up_signposts(posts, starts, ordered[count - 1].key, words)

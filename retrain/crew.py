@@ -32,6 +32,7 @@ class Crew:
         self._waiting: collections.deque[tuple[int, Work]] = collections.deque()
         # The number of a job that is under way, or the output of a thread that is ending
         self._news: queue.SimpleQueue[int | Output] = queue.SimpleQueue()
+        self._is_left = False
         self._errors: list[BaseException] = []
         self.runs: list[RunInfo] = []  # For each job in turn; empty until it is done
 
@@ -39,6 +40,7 @@ class Crew:
         return self
 
     def __exit__(self, *error: object) -> None:
+        self._is_left = True
         self._waiting.clear()
         self._wait_for_threads()
         self._errors.clear()  # Their tracebacks refer to this.
@@ -74,6 +76,8 @@ class Crew:
         with contextlib.suppress(IndexError):
             while True:
                 self._do(output, *self._waiting.popleft())
+        if self._is_left:  # An interrupt may have kept the caller from waiting for this thread.
+            output.discard()
         self._news.put(output)
 
     def _do(self, output: Output, number: int, work: Work) -> None:

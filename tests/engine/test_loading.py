@@ -6,8 +6,11 @@ import threading
 import pytest
 from sortedcontainers import SortedDict
 
+from ogive.engine.chunks import Chunk
 from ogive.storage import output
 from ogive.storage.limits import LIMITS
+
+PATIENCE = 30
 
 
 @pytest.fixture
@@ -18,7 +21,7 @@ def threaded(shrunk, monkeypatch):
 def pairs_in(order):
     generator = random.Random(order)
     pairs = [
-        (b"%05d" % generator.randrange(2000), generator.randbytes(generator.choice([9] * 50 + [5000])))
+        (b"%05d" % generator.randrange(2000), generator.randbytes(generator.choice([9] * 500 + [5000])))
         for _ in range(2500)
     ]
     if order != "shuffled":
@@ -63,6 +66,29 @@ def test_a_load_that_fails_leaves_no_pair_file_or_thread(threaded, foreground, d
     assert dict(db) == {b"kept": b"1"}
     assert set(os.listdir(path)) == files
     assert "ogive-task" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_an_interrupt_as_a_thread_starts_leaves_no_file(threaded, foreground, db, path, monkeypatch):
+    def start_and_interrupt(thread):
+        threads.append(thread)
+        start(thread)
+        assert has_begun.wait(PATIENCE)
+        raise KeyboardInterrupt
+
+    def write_late(*arguments, **options):
+        has_begun.set()
+        assert has_raised.wait(PATIENCE)
+        return write(*arguments, **options)
+
+    files, threads, start, write = set(os.listdir(path)), [], threading.Thread.start, Chunk.write
+    has_begun, has_raised = threading.Event(), threading.Event()
+    monkeypatch.setattr(threading.Thread, "start", start_and_interrupt)
+    monkeypatch.setattr(Chunk, "write", write_late)
+    with pytest.raises(KeyboardInterrupt) as traceback_holder:
+        db.load(pairs_in("sorted"))
+    has_raised.set()
+    threads[0].join()
+    assert set(os.listdir(path)) == files, traceback_holder
 
 
 @pytest.mark.parametrize("order", ["sorted", "shuffled"])
@@ -110,6 +136,14 @@ def test_a_shuffled_list_is_written_once(db, path, monkeypatch):
     pairs = [(b"%06d" % number, b"%04d" % (number % 9973) * 250) for number in range(20_000)]
     db.load(random.Random(0).sample(pairs, len(pairs)))
     assert len(built) == len(list(path.glob("*.seg"))) > 1
+    assert list(db.scan()) == pairs
+
+
+@pytest.mark.parametrize("size", [20 << 20, 40 << 20])
+def test_one_huge_value_does_not_cut_a_list_into_many_segments(db, path, size):
+    pairs = [(b"%06d" % number, b"small" if number else bytes(size)) for number in range(20_000)]
+    db.load(pairs)
+    assert len(list(path.glob("*.seg"))) <= 2
     assert list(db.scan()) == pairs
 
 
