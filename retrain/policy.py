@@ -8,8 +8,8 @@ from .runs import are_disjoint
 
 RUNS_OF_LIKE_SIZE = 5
 LIKE_SIZE = 1.25  # A run joins a merge if it is at most this much larger than all newer ones together.
-MAX_GARBAGE = 0.24  # Of the live data
-LEAST_GARBAGE = 0.2  # Less is left, however much is coming. A round can always get below this.
+MAX_GARBAGE = 0.23  # Of the live data
+LEAST_GARBAGE = 0.19  # Less is left, however much is coming. A round can always get below this.
 LEAST_REWRITTEN = 0.2  # The share of a table that a merge is taken to cost, however large its values
 SMALL_SEGMENT_SHARE = 8  # A segment smaller than this part of a full one is joined with its neighbours.
 
