@@ -116,16 +116,11 @@ class Export:
 
     def _bind_keywords(self, parameters: list[inspect.Parameter], slots: list[Any], passed: Any, keywords: Any) -> None:
         builder = self.builder
-        count = emit.load(
-            builder, values.field_pointer(builder, values.RecordType(SizedHeader), keywords, "size"), WORD
-        )
-        with cgutils.for_range(builder, count) as loop:
+        with cgutils.for_range(builder, self._length_of(keywords)) as loop:
             keyword = emit.call(builder, "PyTuple_GetItem", POINTER, keywords, loop.index)
             matched = builder.append_basic_block("matched")
             for parameter, slot in zip(parameters, slots, strict=True):
-                name = emit.text(builder, parameter.name)
-                order = emit.call(builder, "PyUnicode_CompareWithASCIIString", INT, keyword, name)
-                with builder.if_then(cgutils.is_null(builder, order)):
+                with builder.if_then(self._is_named(keyword, parameter.name)):
                     is_taken = cgutils.is_not_null(builder, builder.load(slot))
                     self._leave_if(is_taken, "TypeError", f"got multiple values for argument {parameter.name!r}")
                     builder.store(builder.load(builder.gep(passed, [loop.index])), slot)
@@ -135,6 +130,19 @@ class Export:
             emit.call(builder, "PyErr_Format", POINTER, kind, message, keyword, fixed=2)
             builder.branch(self.exit)
             builder.position_at_end(matched)
+
+    def _length_of(self, sized: Any) -> Any:
+        """Of a tuple or a str."""
+        pointer = values.field_pointer(self.builder, values.RecordType(SizedHeader), sized, "size")
+        return emit.load(self.builder, pointer, WORD)
+
+    def _is_named(self, keyword: Any, name: str) -> Any:
+        """Its length rules most names out without a call."""
+        builder, order = self.builder, cgutils.alloca_once_value(self.builder, INT(1))
+        with builder.if_then(builder.icmp_signed("==", self._length_of(keyword), WORD(len(name)))):
+            text = emit.text(builder, name)
+            builder.store(emit.call(builder, "PyUnicode_CompareWithASCIIString", INT, keyword, text), order)
+        return cgutils.is_null(builder, builder.load(order))
 
     def _unbox(self, parameter: inspect.Parameter, value: Any) -> Any:
         builder, kind = self.builder, values.value_type(parameter.annotation)
