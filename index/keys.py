@@ -4,6 +4,7 @@ from ..native.intrinsics import (
     address_of,
     choose,
     multiply_high,
+    prefetch,
     read_u32,
     read_word,
     shift_right,
@@ -17,6 +18,8 @@ from ..native.libc import memcmp
 SIGN_BIT = signed(1 << 63)
 LARGEST = (1 << 63) - 1
 HEAD_BYTES = 7
+CACHED_NUMBERS = 1024  # A search through more is likely to wait for memory.
+FEW_TIES = 8  # Their end is found without a second search through all heads.
 # A longer key is hashed in whole blocks, going over its end again to fill the last. That costs less than
 # a loop whose end the processor cannot predict.
 SHORT_KEY, BLOCK = 32, 128
@@ -177,6 +180,9 @@ def count_below(numbers: Array[int], number: int) -> int:
         return 0
     while size > 1:
         half = size >> 1
+        if len(numbers) > CACHED_NUMBERS:  # The next step reads next to one of these.
+            prefetch(numbers, low + (half >> 1))
+            prefetch(numbers, low + half + (half >> 1))
         low = choose(numbers[low + half - 1] < number, low + half, low)
         size -= half
     return low + int(numbers[low] < number)
@@ -188,4 +194,5 @@ def tied_range(heads: Array[int], head: int) -> tuple[int, int]:
     start = count_below(heads, head)
     if start == len(heads) or heads[start] != head:
         return start, start
-    return start, start + count_below(heads[start:], head + 1)
+    stop = start + FEW_TIES if start + FEW_TIES < len(heads) and heads[start + FEW_TIES] != head else len(heads)
+    return start, start + count_below(heads[start:stop], head + 1)

@@ -179,11 +179,17 @@ def _leap_over_gap(merge: Merge) -> bool:
 
 @kernel
 def _leap(merge: Merge, sources: Out[Source], bounds: Array[Borrowed], index: int) -> None:
-    """To the bound at this index, or else to the end."""
+    """To the bound at this index, or else to the end. Always onwards, even where damage has put keys out of order."""
+    for source in sources:
+        source.reached = source.index
+    merge.sources[merge.heap[0]].reached += merge.step
     if index < len(bounds):
         seek_all(sources, content_of(owned(new_reference(bounds[index]))))
     for source in sources:
-        source.index = source.index - int(merge.step < 0) if index < len(bounds) else source.count
+        if merge.step < 0:
+            source.index = min(source.index - 1, source.reached)
+        else:
+            source.index = max(source.index, source.reached) if index < len(bounds) else source.count
     _build_heap(merge)
 
 

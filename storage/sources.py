@@ -47,6 +47,7 @@ class Window(Record):
 class Source(Record):
     item: Inline[Item]  # The one at `index`
     index: int
+    reached: int  # For a leap over a gap
     count: int
     tier: Tier  # Null for a run
     chain: Borrowed  # Null unless this is the newest tier of a delta

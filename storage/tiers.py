@@ -16,7 +16,7 @@ from ..index.sorting import sort_distinct, sorting_room
 from ..native.cpython import PyTuple_New, content_of, is_none, items_of, new_reference, release_gil, restore_gil
 from ..native.intrinsics import array_of, bytes_of, clear, copy, defer, local_array, owned, prefetch, record_at
 from ..native.kernels import inline, kernel
-from ..native.layout import I32, Bytes, Out, size_of
+from ..native.layout import I32, U8, Bytes, Out, size_of
 from ..native.memory import new_scratch
 from .lookup import BATCH, prepare_lookups, spot_batch
 from .sources import Tier
@@ -26,6 +26,7 @@ MEMORY, OLDER, GAPS = range(3)
 GROWTH = 16  # A tier absorbs the next one unless that is this many times larger.
 WORTH_RELEASING_GIL = 4096
 LOOK_AHEAD = 48
+SMALL_SCRATCH = 1024
 
 
 @inline
@@ -126,7 +127,9 @@ def _extend(view: View, depth: int, chain: object, newest: int, covered: int) ->
 @kernel
 def _sort_entries(view: View, depth: int, covered: int, tier: Tier) -> None:
     items = tier.sorted.items[:]
-    scratch = content_of(owned(new_scratch(len(items) * size_of(Item) + sorting_room(len(items)))))
+    scratch, needed = local_array(U8, SMALL_SCRATCH), len(items) * size_of(Item) + sorting_room(len(items))
+    if needed > SMALL_SCRATCH:
+        scratch = content_of(owned(new_scratch(needed)))
     defer(restore_gil, release_gil() if len(items) >= WORTH_RELEASING_GIL else 0)
     first, is_ascending = _gather(view.deltas[depth].delta, view.table, tier.limit, items)
     count = len(items) - first

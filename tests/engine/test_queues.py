@@ -1,7 +1,8 @@
 """Tables used as queues and stacks, whose scans leap over remembered gaps and whose ends are kept between commits."""
 
 import random
-from itertools import islice
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
 
 import pytest
 from sortedcontainers import SortedDict
@@ -107,3 +108,20 @@ def test_a_gap_that_an_aborted_transaction_made_is_not_kept(foreground, db):
     transaction.abort()
     db.delete_many(keys[:3])
     assert list(db) == keys[3:]
+
+
+def test_threads_on_two_handles_take_each_pair_once(shrunk, db, path):
+    def produce_and_consume(table, queue):
+        taken = []
+        for number in range(LENGTH):
+            table[key_of(queue, number)] = b""
+            with table.transaction() as transaction:
+                last = next(reversed(transaction))
+                taken.append(last if number % 2 and transaction.delete(last) else transaction.popitem()[0])
+        return taken
+
+    db.update((key_of(b"b", number) + b"old", b"") for number in range(LENGTH))
+    expected = [*db, *(key_of(queue, number) for queue in QUEUES for number in range(LENGTH))]
+    with ogive.open(path, sync=False) as second, ThreadPoolExecutor(len(QUEUES)) as pool:
+        taken = list(chain.from_iterable(pool.map(produce_and_consume, (db, db, second), QUEUES)))
+    assert sorted([*taken, *db]) == sorted(expected)
