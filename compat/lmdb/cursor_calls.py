@@ -106,7 +106,7 @@ def _release(cursor: CursorState) -> None:
     owned(cursor)
     if not (is_none(cursor) or walk_of(cursor).is_busy):
         walk_of(cursor).is_closed = True
-        cursor._stream, cursor._ahead, cursor._view = None, None, None
+        cursor._stream, cursor._ahead, cursor._view, cursor._space.groups = None, None, None, None
 
 
 @inline

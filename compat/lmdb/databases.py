@@ -18,17 +18,27 @@ FLAGS_TABLE = "lmdb flags"  # Made for the first database that has a flag which 
 class _Database:
     """Names the main or a named database of one environment, in any transaction."""
 
-    __slots__ = ("flag_names", "has_duplicates", "live", "name", "reverses_keys", "reverses_values", "table_id")
+    __slots__ = (
+        "flag_names",
+        "has_duplicates",
+        "live",
+        "name",
+        "pages",
+        "reverses_keys",
+        "reverses_values",
+        "table_id",
+    )
     flag_names: Any
     has_duplicates: Any
     live: Any  # The live binding of the table `table_id`, or None
     name: Any
+    pages: Any  # What `stat` last added up, or None
     reverses_keys: Any
     reverses_values: Any
     table_id: Any  # Of the table that was last seen to have these flags
 
     def __init__(self, name: str | None, flags: frozenset[str]) -> None:
-        self.name, self.flag_names, self.table_id, self.live = name, flags, None, None
+        self.name, self.flag_names, self.table_id, self.live, self.pages = name, flags, None, None, None
         self.has_duplicates, self.reverses_values = "dupsort" in flags, "integerdup" in flags
         self.reverses_keys = bool(flags & KEY_ORDER_FLAGS)
 

@@ -9,12 +9,22 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from ...engine import database as engine
-from ...engine.binding import current_view
+from ...engine.binding import Binding, current_view
 from ...engine.snapshot import take_snapshot
 from ...engine.transaction_state import begin, begin_again
 from ...index.delta import MAX_KEY_SIZE
-from ...native.cpython import PyLong_FromLongLong, has_type, header_of, is_none, new_reference, same
-from ...native.intrinsics import call_method, defer, owned, raise_from
+from ...native.cpython import (
+    PyDict_GetItem,
+    PyLong_FromLongLong,
+    has_type,
+    header_of,
+    is_bytes,
+    is_none,
+    is_true,
+    new_reference,
+    same,
+)
+from ...native.intrinsics import address_of, call_method, defer, object_at, owned, raise_from, record_of
 from ...native.kernels import inline, kernel, method
 from ...native.loader import load
 from . import databases
@@ -26,7 +36,18 @@ from .databases import _Database
 from .errors import DbsFullError, Error, InvalidParameterError, ReadonlyError
 from .nesting import begin_nested
 from .opening import prepare_directory
-from .state import EnvironmentState, Scope, Space, new_scope, option, set_up_scope, to_bool
+from .state import (
+    EnvironmentState,
+    Scope,
+    Space,
+    is_known,
+    is_yes,
+    known_table,
+    new_scope,
+    option,
+    set_up_scope,
+    to_bool,
+)
 from .statistics import pages_on_disk
 from .transaction import Transaction, new_transaction
 from .translation import translate_failure, translating
@@ -118,7 +139,7 @@ class Environment(EnvironmentState):
         database = engine.open(path, readonly=readonly, create=may_create, sync=is_durable)
         self._cursor_class, self._iterator_class, self._transaction_class = Cursor, _Iterator, Transaction
         self._scope_class, self._space_class = Scope, Space
-        self._database, self._handles, self._latest, self._spare = database, {}, None, None
+        self._database, self._handles, self._opened, self._latest, self._spare = database, {}, {}, None, None
         self._main = _Database(None, databases.stored_flags(database, database))
         database._session.store.observers.append(partial(_forget_snapshot, weakref.ref(self)))
 
@@ -136,7 +157,7 @@ class Environment(EnvironmentState):
         scope = owned(_writing_scope(self) if writes else _reading_scope(self))
         return new_transaction(self._transaction_class, self, scope, default, writes, lends)
 
-    @translating
+    @method
     def open_db(
         self,
         key: bytes | None = None,
@@ -149,10 +170,16 @@ class Environment(EnvironmentState):
         dupfixed: bool = False,
     ) -> _Database:
         """The main database, or a named one. The flags are stored when it is created."""
+        reverses_keys, reverses_values = is_true(reverse_key) or is_true(integerkey), is_true(integerdup)
+        db = owned(new_reference(PyDict_GetItem(self._opened, key) if is_bytes(key) else object_at(0)))
+        if address_of(db) != 0 and _has_order(db, reverses_keys, reverses_values) and _still_exists(self, db, txn):
+            return new_reference(db)
+        return call_method(self, "_open_db", key, txn, create, reverse_key, dupsort, integerkey, integerdup, dupfixed)
+
+    @translating
+    def _open_db(self, key: bytes | None, txn: Transaction | None, create: bool | None, *flags: object) -> _Database:
         self._check(txn)
-        wanted = databases.wanted_flags(
-            reverse_key=reverse_key, dupsort=dupsort, integerkey=integerkey, integerdup=integerdup, dupfixed=dupfixed
-        )
+        wanted = databases.wanted_flags(**dict(zip(databases.FLAGS, flags, strict=True)))
         if key is None:
             if wanted:
                 raise ValueError("the main database cannot have flags")
@@ -171,6 +198,8 @@ class Environment(EnvironmentState):
         flags = txn._find_or_create(name, wanted, create)
         if (db := self._handles.get(name)) is None or db.flag_names != flags:
             db = self._handles[name] = _Database(name, flags)
+        txn._space(db)  # Notes which table it is.
+        self._opened[name.encode()] = db
         return db
 
     @translating
@@ -281,6 +310,28 @@ class Environment(EnvironmentState):
 
     def _raise_no_database(self, db: object) -> NoReturn:
         raise TypeError(f"db must come from Environment.open_db, and cannot be a {type(db).__name__}")
+
+
+@inline
+def _has_order(db: _Database, reverses_keys: bool, reverses_values: bool) -> bool:
+    return (not reverses_keys or is_yes(db.reverses_keys)) and (not reverses_values or is_yes(db.reverses_values))
+
+
+@kernel
+def _still_exists(env: EnvironmentState, db: _Database, txn: Any) -> bool:
+    """False where that is not quickly seen. A table keeps its flags for as long as it exists."""
+    if is_none(txn):
+        defer(translate_failure, env)
+        current_view(env._database)
+        return is_known(env, db) and not is_none(record_of(db.live, Binding).view)
+    return has_type(txn, env._transaction_class) and _exists_in(env, db, txn)
+
+
+@inline
+def _exists_in(env: EnvironmentState, db: _Database, txn: Transaction) -> bool:
+    if not same(txn.env, env) or is_none(txn._scope):
+        return False
+    return not is_none(owned(known_table(txn, owned(new_reference(txn._scope)), db)))
 
 
 @inline

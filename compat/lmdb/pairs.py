@@ -10,7 +10,7 @@ from ...engine.binding import Handle, current_view
 from ...engine.codec import MAX_VALUE_SIZE
 from ...engine.gets import find_key
 from ...engine.puts import stage
-from ...engine.ranges import cursor_of, outermost
+from ...engine.ranges import outermost
 from ...index.delta import MAX_KEY_SIZE
 from ...index.keys import TOMBSTONE, Item, compare
 from ...native.cpython import (
@@ -27,11 +27,12 @@ from ...native.intrinsics import defer, fail, local, local_array, owned, raise_f
 from ...native.kernels import cold, entry_with_gil, inline, kernel
 from ...native.layout import Bytes
 from ...storage.cursor import merge_of
-from ...storage.merging import fill, start_merge
+from ...storage.merging import fill
 from ...storage.value_files import value_of
 from ...storage.version import View
 from .conversion import hand_out, in_users_order, pass_out
 from .duplicates import end_of_key, group_before, stored_pair, value_in
+from .groups import note_changed_group, stream_of_group
 from .state import Space, TransactionState, is_yes, note_change, scope_of
 from .translation import translate_failure
 
@@ -76,14 +77,6 @@ def _holds(space: Space, stored: object) -> bool:
 
 
 @inline
-def _stream_of_group(space: Space, end: object, step: int) -> Any:
-    """The caller keeps the group's end alive."""
-    stream = owned(cursor_of(space.table, 0))
-    start_merge(merge_of(stream), group_before(end), content_of(end), True, step)
-    return new_reference(stream)
-
-
-@inline
 def _first_of(stream: object) -> Any:
     """A stored key, or None."""
     items = local_array(Item, 1)
@@ -94,7 +87,7 @@ def _first_of(stream: object) -> Any:
 def _first_duplicate(txn: TransactionState, space: Space, key: object) -> Any:
     """The key's first value, or None."""
     end, items = owned(end_of_key(key)), local_array(Item, 1)
-    if fill(merge_of(owned(_stream_of_group(space, end, 1))), items) == 0:
+    if fill(merge_of(owned(stream_of_group(space, end, 1))), items) == 0:
         return new_reference(None)
     return value_in(txn, space, items[0].key, len(group_before(end)))
 
@@ -152,6 +145,8 @@ def change(txn: TransactionState, space: Space, stored: object, value: object) -
     if not is_none(txn._undo):
         _remember(txn, space, stored)
     write(space.table, stored, value)
+    if not is_none(space.groups):
+        note_changed_group(space, content_of(stored))
     note_change(space, stored)
 
 
@@ -182,7 +177,7 @@ def _refuses_duplicate(space: Space, key: object, stored: object, options: int) 
         find_highest(space)
     if options & OVERWRITE != 0 and _exceeds(stored, space.highest):
         return False
-    last = owned(_first_of(owned(_stream_of_group(space, owned(end_of_key(key)), -1))))
+    last = owned(_first_of(owned(stream_of_group(space, owned(end_of_key(key)), -1))))
     return not is_none(last) and (options & OVERWRITE == 0 or not _exceeds(stored, last))
 
 
@@ -239,7 +234,7 @@ def erase_group(txn: TransactionState, space: Space, end: object) -> Any:
     """Returns its first value, or None."""
     defer(translate_failure, txn)
     require_writable(txn)
-    merge, items = merge_of(owned(_stream_of_group(space, end, 1))), local_array(Item, 1)
+    merge, items = merge_of(owned(stream_of_group(space, end, 1))), local_array(Item, 1)
     if fill(merge, items) == 0:
         return new_reference(None)
     first = owned(value_in(txn, space, items[0].key, len(group_before(end))))

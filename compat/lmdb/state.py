@@ -36,11 +36,12 @@ class Counter(Record):
 class Space:
     """One database within a scope."""
 
-    __slots__ = ("changes", "db", "highest", "last_written", "statistics", "table")
+    __slots__ = ("changes", "db", "groups", "highest", "last_written", "statistics", "table")
     db: _Database
     table: Handle
     changes: Any  # From the first cursor on, the memory of a Counter that tells when what it has read may be stale
     last_written: Any  # The stored key of the latest change that was counted; None if that was not to one key
+    groups: Any  # None; or a stream of a dupsort database, and the set of groups that have changed since it was opened
     highest: Any  # None, or a stored key that no key of the table exceeds
     statistics: Any  # None until `stat` has counted the pages
 
@@ -67,6 +68,7 @@ class EnvironmentState(Translator):
         "_iterator_class",
         "_latest",
         "_main",
+        "_opened",
         "_scope_class",
         "_space_class",
         "_spare",
@@ -76,6 +78,7 @@ class EnvironmentState(Translator):
     _database: Handle
     _main: _Database
     _handles: Any  # A dict from name to _Database
+    _opened: Any  # Likewise by the bytes of the name, and perhaps out of date
     _latest: Any  # The Scope of the last read transaction, until the store's files change; or None
     _spare: Any  # The Scope of the last write transaction that ended, whose objects can serve the next; or None
     _unpacked: Any  # None unless the path is an archive
@@ -177,14 +180,17 @@ def count_changes(space: Space) -> None:
 
 @entry_with_gil
 def note_change(space: Space, stored: object) -> None:
+    """Of one stored key, or with None of any."""
     if not is_none(space.changes):
         changes_of(space).value += 1
         space.last_written = stored
+    if is_none(stored):
+        space.groups = None
 
 
 @inline
 def _set_up_space(space: Space, db: _Database, table: Handle) -> Space:
-    space.db, space.table = db, table
+    space.db, space.table, space.groups = db, table, None
     space.changes, space.last_written, space.highest, space.statistics = None, None, None, None
     return space
 
@@ -234,7 +240,7 @@ def _named_space(txn: TransactionState, scope: Scope, db: Any) -> Any:
 
 @kernel
 def _add_space(txn: TransactionState, scope: Scope, db: _Database) -> Any:
-    table = owned(_known_table(txn, scope, db))
+    table = owned(known_table(txn, scope, db))
     if is_none(table):
         table = owned(call_method(txn, "_open_table", db))
     space, fresh = owned(_set_up_space(PyType_GenericAlloc(txn.env._space_class, 0), db, table)), owned(PyDict_New())
@@ -249,11 +255,14 @@ def _add_space(txn: TransactionState, scope: Scope, db: _Database) -> Any:
 
 
 @inline
-def _known_table(txn: TransactionState, scope: Scope, db: _Database) -> Any:
+def is_known(env: EnvironmentState, db: _Database) -> bool:
+    return same(PyDict_GetItem(env._handles, db.name), db) and not is_none(db.live)
+
+
+@kernel
+def known_table(txn: TransactionState, scope: Scope, db: _Database) -> Any:
     """A handle on the table that the database was last seen to be; None unless that is quickly found in the scope."""
-    if not has_type(db, header_of(scope.db).type) or not same(PyDict_GetItem(txn.env._handles, db.name), db):
-        return new_reference(None)
-    if is_none(db.live) or is_none(scope.table._binding.view):
+    if not has_type(db, header_of(scope.db).type) or not is_known(txn.env, db) or is_none(scope.table._binding.view):
         return new_reference(None)
     defer(translate_failure, txn)
     session: Any = scope.table._session

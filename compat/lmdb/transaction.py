@@ -221,11 +221,12 @@ def _finish(txn: Transaction, keeps: bool) -> None:
         if keeps and is_none(scope.table._binding.view):
             raise_from(scope.table, "_raise_closed")
         return
+    scope.named, scope.groups = None, None  # Their streams would keep the batch from serving again.
     if keeps:
         commit(session)
     else:
         abort(session)
-    scope.named, txn.env._spare = None, scope
+    txn.env._spare = scope
 
 
 @inline

@@ -20,6 +20,7 @@ from ...storage.positions import rank_of
 from .databases import _Database
 from .duplicates import end_of_group, end_of_key, group_before, group_of, lies_in
 from .errors import Error, IncompatibleError, InvalidParameterError
+from .groups import stream_of_group
 from .pairs import find_item
 from .state import Space, TransactionState, changes_of, is_yes, scope_of
 from .translation import Translator, translate_failure
@@ -28,9 +29,10 @@ NOWHERE, AT_KEY, PAST_END = range(3)
 # How far a move may go: to any pair, to another value of the same key, or to another key
 ANY, SAME_KEY, OTHER_KEY = range(3)
 STREAM, NOTHING, UNKNOWN = range(3)  # What follows the items that were read ahead
+NO_EDGE, FIRST_VALUE, LAST_PAIR = range(3)
 NEVER = -1
 FILL_GROWTH, LARGEST_FILL = 4, 32
-VALUES_PASSED = 16  # On the way to another key. A seek is quicker than passing more.
+VALUES_PASSED = 16  # On the way to another key, or to count them. A seek is quicker than passing more.
 
 
 @record
@@ -39,6 +41,7 @@ class Walk(Record):
 
     item: Inline[Item]  # Its key is the place, whether or not the table still has it.
     place: int
+    edge: int  # What else the move that showed the pair learned of it
     is_positioned: bool  # A move that fails leaves the place as it was, but shows no pair.
     is_busy: bool
     is_closed: bool
@@ -161,11 +164,16 @@ def _aim(cursor: CursorState, key: Bytes, step: int) -> None:
 
 @kernel
 def _refill(cursor: CursorState) -> bool:
+    """Keeps the items that have not been taken, which are fewer than VALUES_PASSED."""
     walk = walk_of(cursor)
     as_of, walk.ahead_as_of = walk.ahead_as_of, NEVER  # A stream that fails must not seem to have ended.
-    walk.next, walk.filled = 0, fill(merge_of(cursor._stream), walk.items[: walk.fill_size])
+    kept = walk.filled - walk.next
+    for index in range(kept):
+        walk.items[index] = walk.items[walk.next + index]
+    room = walk.items[kept : min(kept + walk.fill_size, LARGEST_FILL)]
+    walk.next, walk.filled = 0, kept + fill(merge_of(cursor._stream), room)
     walk.ahead_as_of, walk.fill_size = as_of, min(walk.fill_size * FILL_GROWTH, LARGEST_FILL)
-    return walk.filled > 0
+    return walk.filled > kept
 
 
 @inline
@@ -182,7 +190,13 @@ def _take(cursor: CursorState, as_of: int) -> bool:
     walk.item = walk.items[walk.next]
     walk.next += 1
     walk.place, walk.is_positioned, walk.shown_as_of, walk.ahead_as_of = AT_KEY, True, as_of, as_of
-    cursor._view = cursor._ahead
+    walk.edge, cursor._view = NO_EDGE, cursor._ahead
+    return True
+
+
+@inline
+def _note_edge(cursor: CursorState, edge: int) -> bool:
+    walk_of(cursor).edge = edge
     return True
 
 
@@ -235,7 +249,9 @@ def seek_end(cursor: CursorState, step: int) -> bool:
     walk.ahead_as_of, cursor._ahead = NEVER, owned(new_reference(view.owner))
     walk.step, walk.next, walk.filled = step, 0, outermost(cursor._space.table, view, step, walk.items[:FEWEST_KEPT])
     walk.rest = UNKNOWN if walk.filled == FEWEST_KEPT else NOTHING
-    return _take(cursor, now) if walk.filled > 0 else hide(cursor)
+    if walk.filled == 0:
+        return hide(cursor)
+    return _take(cursor, now) and (step > 0 or _note_edge(cursor, LAST_PAIR))
 
 
 @inline
@@ -244,7 +260,7 @@ def _put_within(cursor: CursorState, stored: Bytes, owner: object) -> None:
     if walk.place != AT_KEY or not equal(walk.item.key, stored):
         walk.ahead_as_of = NEVER
     walk.item.key, walk.place, walk.shown_as_of = stored, AT_KEY, NEVER
-    cursor._anchor = owner
+    walk.edge, cursor._anchor = NO_EDGE, owner
 
 
 @kernel
@@ -287,7 +303,7 @@ def seek_key(cursor: CursorState, key: object) -> bool:
     if not has_duplicates(cursor):
         return seek_stored(cursor, key)
     end = owned(end_of_key(key))
-    return seek_from(cursor, group_before(end), end, group_before(end))
+    return seek_from(cursor, group_before(end), end, group_before(end)) and _note_edge(cursor, FIRST_VALUE)
 
 
 @inline
@@ -328,7 +344,9 @@ def _move_otherwise(cursor: CursorState, step: int, reach: int) -> bool:
     if place != AT_KEY:
         return seek_end(cursor, step)
     group = group_at_place(cursor)
-    return _advance(cursor, step, group) if reach == SAME_KEY else _leave_group(cursor, step, group)
+    if reach == SAME_KEY:
+        return _advance(cursor, step, group)
+    return _leave_group(cursor, step, group) and (step < 0 or _note_edge(cursor, FIRST_VALUE))
 
 
 @inline
@@ -358,9 +376,26 @@ def count_values(cursor: CursorState) -> int:
     require_duplicates(cursor)
     if not refresh(cursor):
         raise_from(cursor, "_raise_unpositioned")
-    _renew_stream(cursor)
-    sources, group = merge_of(cursor._stream).sources, group_at_place(cursor)
-    return rank_of(sources, content_of(owned(end_of_group(group)))) - rank_of(sources, group)
+    walk, group = walk_of(cursor), group_at_place(cursor)
+    if walk.edge == FIRST_VALUE and _goes_on(cursor, 1):
+        following = _values_ahead(cursor, group)
+        if following < VALUES_PASSED:
+            return 1 + following
+    end = owned(end_of_group(group))
+    sources = merge_of(owned(stream_of_group(cursor._space, end, 1))).sources
+    return rank_of(sources, content_of(end)) - rank_of(sources, group)
+
+
+@inline
+def _values_ahead(cursor: CursorState, group: Bytes) -> int:
+    """Up to VALUES_PASSED. The cursor stays where it is."""
+    walk = walk_of(cursor)
+    for count in range(VALUES_PASSED):
+        if walk.next + count == walk.filled and not _refill(cursor):
+            return count
+        if not lies_in(walk.items[walk.next + count].key, group):
+            return count
+    return VALUES_PASSED
 
 
 # The current pair
@@ -386,10 +421,10 @@ def move_on(cursor: CursorState) -> bool:
     """From a pair that is gone to the next, as LMDB's cursor does."""
     if has_duplicates(cursor):
         return _move_on_in_group(cursor, group_at_place(cursor))
-    if _advance(cursor, 1, anywhere(cursor)):
+    if walk_of(cursor).edge != LAST_PAIR and _advance(cursor, 1, anywhere(cursor)):
         return True
     walk_of(cursor).place = PAST_END
-    return False
+    return hide(cursor)
 
 
 @inline

@@ -269,7 +269,7 @@ def test_compiled_calls_leak_nothing(env, flags):
             with pytest.raises(lmdb.BadValsizeError):
                 txn.put(b"", value)
         with env.begin(db) as txn:
-            txn.get(key), txn.stat()
+            txn.get(key), txn.stat(), env.open_db(b"db"), env.open_db(b"db", txn)
         with pytest.raises(lmdb.Error), env.begin(write=True):
             env.begin(write=True)
 
