@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+from typing import Any
 
 from . import bridge, cache, processors, subsystems
 from .kernels import Role
@@ -28,20 +29,27 @@ def load(module: str) -> None:
             _loaded.add(root)
 
 
-def _load(root: str) -> None:
+def link(code: bytes) -> Any:
+    """An engine that holds the object file for as long as the process lives."""
     from llvmlite import binding as llvm
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    _check_platform(llvm.get_host_cpu_features())
-    modules = subsystems.modules_of(root)
-    level = processors.usable_levels()[-1] if subsystems.uses_simd(modules) else processors.BASELINE
-    code = cache.object_code(root, modules, level)
     machine = llvm.Target.from_default_triple().create_target_machine()
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=True)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
     bridge.keep_forever(engine)
+    return engine
+
+
+def _load(root: str) -> None:
+    from llvmlite import binding as llvm
+
+    _check_platform(llvm.get_host_cpu_features())
+    modules = subsystems.modules_of(root)
+    level = processors.usable_levels()[-1] if subsystems.uses_simd(modules) else processors.BASELINE
+    engine = link(cache.object_code(root, modules, level))
     for definition in subsystems.exports_of(root, modules):
         address = engine.get_function_address(bridge.export_name(definition))
         if definition.role is Role.METHOD:

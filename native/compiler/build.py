@@ -13,6 +13,8 @@ from ..processors import Level
 from . import calls, functions, simd
 from .exports import Export
 
+SMALLEST_PAGE = 4096
+
 
 def build(root: str, level: Level) -> bytes:
     simd.declare_for(level)
@@ -44,6 +46,18 @@ def build(root: str, level: Level) -> bytes:
     module.verify()
     _optimize(module, machine, {bridge.export_name(definition) for definition in exported})
     _check_imports(module)
+    return object_file(module, machine)
+
+
+def object_file(module: Any, machine: Any) -> bytes:
+    """With a page-aligned byte of data, which makes the loader set two spare pages aside.
+
+    On x86-64, LLVM forgets that each imported function takes a word of the offset table, and aborts the process if
+    they do not happen to fit in the rest of its last page.
+    """
+    padding = llvm.parse_assembly(f"@ogive.padding = global i8 0, align {SMALLEST_PAGE}")
+    padding.triple, padding.data_layout = module.triple, module.data_layout
+    module.link_in(padding)
     return bytes(machine.emit_object(module))
 
 

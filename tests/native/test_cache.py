@@ -39,6 +39,26 @@ def test_a_kernel_that_does_not_compile_is_named_and_not_cached(tmp_path, expres
     assert not list(tmp_path.rglob("*.kernels"))
 
 
+def test_code_loads_whose_imports_take_more_than_a_page_of_addresses(tmp_path):
+    code = """
+from llvmlite import binding as llvm
+from ogive.native.compiler.build import object_file
+from ogive.native.loader import link
+
+names = [f"imported{number}" for number in range(600)]
+for name in names:
+    llvm.add_symbol(name, 1)
+lines = [f"declare void @{name}()" for name in names]
+lines += ["define ptr @caller() {", *(f"call void @{name}()" for name in names), "ret ptr @imported0", "}"]
+module = llvm.parse_assembly(" ".join(lines))
+llvm.initialize_native_target()
+llvm.initialize_native_asmprinter()
+machine = llvm.Target.from_default_triple().create_target_machine(reloc="pic", codemodel="small")
+print(link(object_file(module, machine)).get_function_address("caller") > 0)
+"""
+    assert start(code, tmp_path).communicate() == ("True\n", "")
+
+
 def test_the_example_of_the_manual(tmp_path):
     manual = (Path(__file__).parents[2] / "docs" / "kernels.md").read_text(encoding="utf-8")
     (tmp_path / "tally.py").write_text(manual.split("```python")[1].split("```")[0])
