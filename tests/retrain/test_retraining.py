@@ -9,6 +9,7 @@ import pytest
 import ogive
 from ogive.retrain import merge, pacing, settling
 from ogive.storage.limits import LIMITS
+from ogive.storage.store import Store
 
 pytestmark = pytest.mark.usefixtures("shrunk")
 
@@ -123,12 +124,17 @@ def test_overwrites_leave_little_garbage(foreground, db):
         assert db.stats()["segments"] <= 1.4 * settled
 
 
-def test_overwrites_rewrite_each_record_a_few_times_however_often_the_store_is_reopened(foreground, path):
+def test_overwrites_rewrite_each_record_a_few_times_however_often_the_store_is_reopened(foreground, path, monkeypatch):
     generator, count = random.Random(0), 4000
     with ogive.open(path, sync=False) as db:
         db.load(pairs(range(count)))
-        before = db.stats()["retrains"]
-    model = dict(pairs(range(count)))
+    model, records_by_file, swap = dict(pairs(range(count))), {}, Store.swap
+
+    def counting_swap(store, described, output):
+        records_by_file.update((piece.file_id, piece.file_count) for piece in described.pieces())
+        return swap(store, described, output)
+
+    monkeypatch.setattr(Store, "swap", counting_swap)
     for turn in range(80):
         with ogive.open(path, sync=False) as db:
             changed = pairs(generator.choices(range(count), k=100), b"%020d" % turn)
@@ -136,7 +142,7 @@ def test_overwrites_rewrite_each_record_a_few_times_however_often_the_store_is_r
             model.update(changed)
             db.wait_for_retraining()
     with ogive.open(path) as db:
-        assert (db.stats()["retrains"] - before) * LIMITS.max_segment_records < 8 * 80 * 100
+        assert 2 * 80 * 100 < sum(records_by_file.values()) - count < 6 * 80 * 100
         assert dict(db) == model
         db.verify()
 
