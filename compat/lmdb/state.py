@@ -231,7 +231,7 @@ def space_of(txn: TransactionState, given: object) -> Space:
 
 @inline
 def _named_space(txn: TransactionState, scope: Scope, db: Any) -> Any:
-    if not is_none(scope.named):
+    if not is_none(scope.named) and has_type(db, header_of(scope.db).type):
         found = PyDict_GetItem(scope.named, db)
         if address_of(found) != 0:
             return new_reference(found)

@@ -31,7 +31,9 @@ def test_eight_first_uses_compile_once_and_an_edit_compiles_again(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("expression", "problem"), [("number.missing", "missing"), ("(number if number else None) + 1", "sometimes None")]
+    ("expression", "problem"),
+    # From Python 3.12 on, a shorter end of the function would be copied into both branches.
+    [("number.missing", "missing"), ("(number if number else None) + number + number + number", "sometimes None")],
 )
 def test_a_kernel_that_does_not_compile_is_named_and_not_cached(tmp_path, expression, problem):
     (tmp_path / "tiny.py").write_text(Path(tiny.__file__).read_text().replace("3 * number", expression))
