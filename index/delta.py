@@ -11,7 +11,7 @@ from ..native.intrinsics import clear, copy, local, local_array, prefetch, recor
 from ..native.kernels import inline, kernel
 from ..native.layout import U8, U16, U32, Atomic, Bytes, Out, Record, Shared, record, size_of
 from ..native.memory import reserve
-from .keys import GOLDEN_RATIO, Item, equal, hash_of
+from .keys import GOLDEN_RATIO, Item, compare, equal, hash_of
 
 BYTES_PER_ENTRY = 64  # A delta has room for one entry for this many bytes of changes, up to MAX_ENTRIES.
 MAX_ENTRIES = 1 << 19
@@ -55,10 +55,12 @@ class Delta(Shared):
     entries: Out[Entry]
     slots: Out[U32]
     chains: Out[U32]  # The newest entry of each chain
+    highest: Out[U32]  # The entry of each chain with the highest key, among the first `compared`
     seed: int
     count: Atomic  # The entries that readers may see
     added: int
     hashed: int
+    compared: int
     end: int  # Of the used part of `data`
     large_bytes: int
 
@@ -69,6 +71,7 @@ class Delta(Shared):
             entries=reserve((capacity + 1) * size_of(Entry)),
             slots=reserve(size_of(U32) << (2 * capacity - 1).bit_length(), huge=True),
             chains=bytearray(TABLE_CHAINS * size_of(U32)),
+            highest=bytearray(TABLE_CHAINS * size_of(U32)),
             seed=seed,
         )
         self.capacity = capacity
@@ -194,6 +197,26 @@ def hash_new_entries(delta: Delta) -> None:
 
 
 @kernel
+def highest_key(delta: Delta, table: int) -> Bytes:
+    """No entry of the table has a higher one. This needs the GIL, but neither the hash nor the order."""
+    item, other = local(Item), local(Item)
+    for number in range(delta.compared + 1, delta.count + 1):
+        chain = read_entry(delta, number, item) % TABLE_CHAINS
+        if compare(item.key, _key_of(delta, delta.highest[chain], other)) > 0:
+            delta.highest[chain] = number
+        delta.compared = number
+    return _key_of(delta, delta.highest[table % TABLE_CHAINS], other)
+
+
+@inline
+def _key_of(delta: Delta, number: int, item: Item) -> Bytes:
+    if number == 0:
+        return delta.data[:0]
+    read_entry(delta, number, item)
+    return item.key
+
+
+@kernel
 def empty_delta(delta: Delta) -> None:
     """Only for a delta that nothing reads any more. Takes time in proportion to what it held."""
     item = local(Item)
@@ -204,4 +227,7 @@ def empty_delta(delta: Delta) -> None:
             delta.slots[slot] = 0
             slot = (slot + 1) & (len(delta.slots) - 1)
     clear(delta.chains)
+    if delta.compared > 0:
+        clear(delta.highest)
+        delta.compared = 0
     delta.count, delta.added, delta.hashed, delta.end, delta.large_bytes = 0, 0, 0, 0, 0

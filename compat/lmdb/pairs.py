@@ -11,7 +11,7 @@ from ...engine.codec import MAX_VALUE_SIZE
 from ...engine.gets import find_key
 from ...engine.puts import stage
 from ...engine.ranges import outermost
-from ...index.delta import MAX_KEY_SIZE
+from ...index.delta import MAX_KEY_SIZE, highest_key
 from ...index.keys import TOMBSTONE, Item, compare
 from ...native.cpython import (
     PyList_Append,
@@ -162,9 +162,29 @@ def find_highest(space: Space) -> None:
     space.highest = owned(new_bytes(last[0].key) if outermost(space.table, view, -1, last) == 1 else new_memory(0))
 
 
+@kernel
+def _bound_highest(space: Space) -> None:
+    """Unlike `find_highest`, this takes deleted keys for live, and so need not sort what was just written."""
+    view = current_view(space.table)
+    owned(new_reference(view.owner))
+    bound: Bytes = view.deltas[0].delta.data[:0]
+    for layer in view.deltas:
+        bound = _higher(bound, highest_key(layer.delta, view.table))
+    for run in view.runs:
+        bound = _higher(bound, run.pieces[len(run.pieces) - 1].last_key)
+    space.highest = owned(new_bytes(bound))
+
+
+@inline
+def _higher(left: Bytes, right: Bytes) -> Bytes:
+    return left if compare(left, right) > 0 else right
+
+
 @inline
 def _comes_last(space: Space, stored: object) -> bool:
-    if is_none(space.highest) or not _exceeds(stored, space.highest):
+    if is_none(space.highest):
+        _bound_highest(space)
+    if not _exceeds(stored, space.highest):
         find_highest(space)
     return _exceeds(stored, space.highest)
 
@@ -174,7 +194,7 @@ def _refuses_duplicate(space: Space, key: object, stored: object, options: int) 
     if options & (APPEND | OVERWRITE) == OVERWRITE:
         return options & DUPDATA == 0 and _holds(space, stored)
     if options & APPEND != 0 and is_none(space.highest):
-        find_highest(space)
+        _bound_highest(space)
     if options & OVERWRITE != 0 and _exceeds(stored, space.highest):
         return False
     last = owned(_first_of(owned(stream_of_group(space, owned(end_of_key(key)), -1))))

@@ -1,6 +1,7 @@
 import contextlib
 import errno
 import gc
+import random
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -322,3 +323,19 @@ def test_nested_transactions_that_are_dropped_in_a_cycle_abort(env):
         del cycle
         gc.collect()
         assert list(txn.cursor()) == []
+
+
+def test_an_append_is_judged_by_the_live_keys_wherever_they_lie(env, shrunk):
+    generator, models = random.Random(0), {env.open_db(name): set() for name in (b"low", b"high")}
+    for _ in range(600):
+        with env.begin(write=True) as txn:
+            for db, model in generator.choices(list(models.items()), k=3):
+                last = max(model, default=10)
+                if generator.random() < 0.3:
+                    txn.delete(b"%05d" % last, db=db)
+                    model.discard(last)
+                    continue
+                number = last + generator.randint(-1, 3)
+                is_last = not model or number > last
+                assert txn.put(b"%05d" % number, bytes(50), append=True, db=db) == is_last
+                model.update([number] * is_last)

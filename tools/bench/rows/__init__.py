@@ -109,6 +109,7 @@ COMPAT = [
     Row("lmdb-append", "py-lmdb's API: putmulti(append=True), per pair", compat.append, _times(1)),
     Row("lmdb-append-lazy", "py-lmdb's API: the same from a generator", compat.append_from_generator, _times(1)),
     Row("lmdb-append-loop", "py-lmdb's API: put(append=True) in a loop", compat.append_in_loop, _times(1)),
+    Row("lmdb-append-batch", "py-lmdb's API: durable appends of 1,000", compat.append_in_batches, _times(1)),
     Row("lmdb-integerkey", "py-lmdb's API: begin and get, named integerkey", compat_flags.integer_get, _times(1)),
     Row("lmdb-dup-get", "py-lmdb's API: dupsort get", compat_flags.dupsort_get, _times(1)),
     Row("lmdb-dup-values", "py-lmdb's API: dupsort set_key, then its 4 values", compat_flags.dupsort_values, _times(1)),

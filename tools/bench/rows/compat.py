@@ -219,3 +219,11 @@ def append_in_loop(bench: Workbench) -> Result:
                 txn.put(key, value, append=True)
 
     return _appends(bench, load)
+
+
+def append_in_batches(bench: Workbench) -> Result:
+    def load(store: Any, pairs: list[Pair]) -> None:
+        for batch in in_batches(pairs):
+            store.load_sorted(batch)
+
+    return _appends(bench, load)
