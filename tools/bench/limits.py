@@ -37,15 +37,19 @@ def _written_file(bench: Workbench, size_bytes: int) -> int:
 
 
 def synced_writes(bench: Workbench, commits: int, pairs_a_commit: int = 1) -> dict[str, Contender]:
-    frame = os.urandom(_pair_bytes(bench) * pairs_a_commit)
-    descriptor = _written_file(bench, len(frame) * commits)
+    frame_bytes = _pair_bytes(bench) * pairs_a_commit
+    return {"a bare write and sync": synced_frames(bench, frame_bytes, commits, commits * pairs_a_commit)}
+
+
+def synced_frames(bench: Workbench, frame_bytes: int, commits: int, operations: int) -> Contender:
+    frame, descriptor = os.urandom(frame_bytes), _written_file(bench, frame_bytes * commits)
 
     def run() -> None:
-        for offset in range(0, len(frame) * commits, len(frame)):
+        for offset in range(0, frame_bytes * commits, frame_bytes):
             os.pwrite(descriptor, frame, offset)
             _sync(descriptor)
 
-    return {"a bare write and sync": lambda _: Trial(run, commits * pairs_a_commit)}
+    return lambda _: Trial(run, operations)
 
 
 def locked_writes(bench: Workbench, commits: int) -> dict[str, Contender]:

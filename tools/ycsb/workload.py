@@ -70,8 +70,12 @@ class Workload:
         return self.field_count * self.field_length
 
     @property
+    def write_share(self) -> float:
+        return sum(self.proportions[kind] for kind in (Kind.UPDATE, Kind.INSERT, Kind.READ_MODIFY_WRITE))
+
+    @property
     def read_only(self) -> bool:
-        return not any(self.proportions[kind] for kind in (Kind.UPDATE, Kind.INSERT, Kind.READ_MODIFY_WRITE))
+        return not self.write_share
 
 
 class PropertyReader:
