@@ -8,6 +8,7 @@ from .keys import HEAD_BYTES, LARGEST, SIGN_BIT, Item, common_prefix_size, compa
 SMALL_GROUP = 32
 RADIX_BITS = 11
 BUCKETS = 1 << RADIX_BITS
+LONGEST_SKIP = 256  # At once, or keys that part one by one would be read to their ends at each parting.
 LOOK_AHEAD = 16
 
 
@@ -74,7 +75,8 @@ def _load_heads(items: Array[Item], tickets: Out[Ticket], known: int) -> int:
     """The keys share `known` bytes. Returns how many the heads skip, which is more if they would all be the same."""
     if _load_heads_after(items, tickets, known) or head_is_whole_key(tickets[0].head):
         return known
-    shared = items[tickets[0].index].key[known:]
+    first = items[tickets[0].index].key
+    shared = first[known : min(known + LONGEST_SKIP, len(first))]
     for ticket in tickets[1:]:
         shared = shared[: common_prefix_size(shared, items[ticket.index].key[known:])]
     _load_heads_after(items, tickets, known + len(shared))

@@ -7,6 +7,8 @@ import pytest
 from sortedcontainers import SortedDict
 
 from ogive.engine.chunks import Chunk
+from ogive.index.delta import MAX_KEY_SIZE
+from ogive.index.sorting import LONGEST_SKIP
 from ogive.storage import output
 from ogive.storage.limits import LIMITS
 
@@ -123,6 +125,14 @@ def test_keys_with_long_shared_stretches_are_sorted(db):
     )
     pairs = [(b"".join(generator.choices(parts, k=generator.randrange(9))), b"%d" % number) for number in range(40_000)]
     db.load(pairs)
+    assert list(db.scan()) == sorted(dict(pairs).items())
+
+
+def test_long_keys_that_part_one_by_one_are_sorted(db):
+    keys = [b"a" * size + end for size in range(3 * LONGEST_SKIP, 0, -15) for end in (b"b", b"")]
+    keys += [b"b" * size + end for size in range(LONGEST_SKIP, 3 * LONGEST_SKIP, 101) for end in (b"c", b"a", b"")]
+    pairs = [(key, b"%d" % number) for number, key in enumerate(keys + [b"c" * MAX_KEY_SIZE] * 2 + keys[::3])]
+    db.update(pairs)
     assert list(db.scan()) == sorted(dict(pairs).items())
 
 
