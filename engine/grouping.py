@@ -25,7 +25,8 @@ HEADROOM = 2  # A chunk holds so many groups of the mean size, because a sample 
 
 def in_groups(handle: Handle, pairs: list[Any], scratch: Chunk) -> Iterator[list[Any]] | None:
     """New lists, each likely to fit a chunk, in which equal keys keep their order. None if no sample can be had."""
-    sample = pairs[:: max(min(len(pairs) // USUAL_SAMPLES, PAIRS_PER_SAMPLE), 1)]
+    total = max(len(pairs), 1)  # Encoding may run Python code, and that may change the list.
+    sample = pairs[:: max(min(total // USUAL_SAMPLES, PAIRS_PER_SAMPLE), 1)]
     if set(map(type, sample)) != {tuple} or set(map(len, sample)) != {2}:
         return None
     scratch.refer_to(handle, sample, 0, 0)
@@ -33,14 +34,14 @@ def in_groups(handle: Handle, pairs: list[Any], scratch: Chunk) -> Iterator[list
         scratch.clear()  # Huge values have filled it.
         return None
     sampled = scratch.memory[: scratch.count * size_of(Item)]
-    size = _record_bytes(sampled) * len(pairs) // scratch.count
+    size = _record_bytes(sampled) * total // scratch.count
     group_bytes = min(LIMITS.segment_bytes(size), LIMITS.batch_bytes // HEADROOM)
-    count = min(max(size // group_bytes, HEADROOM * len(pairs) // LIMITS.max_segment_records + 1), len(pairs))
-    groups = _dealt(handle._binding.codec, pairs, sampled, count) if count > 1 and len(pairs) <= MOST_DEALT else []
+    count = min(max(size // group_bytes, HEADROOM * total // LIMITS.max_segment_records + 1), total)
+    groups = _dealt(handle._binding.codec, pairs, sampled, count) if count > 1 and total <= MOST_DEALT else []
     scratch.clear()
     if groups:
         return (groups.pop(0) for _ in range(count))
-    length = -(-len(pairs) // count)
+    length = -(-total // count)
     return (pairs[start : start + length] for start in range(0, len(pairs), length))
 
 

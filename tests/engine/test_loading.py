@@ -3,6 +3,7 @@ import random
 import sys
 import threading
 
+import numpy as np
 import pytest
 from sortedcontainers import SortedDict
 
@@ -167,6 +168,19 @@ def test_a_list_may_be_emptied_while_it_is_loaded(threaded, db):
     db.load(pairs)
     assert 301 < len(db) < 2000
     assert list(db.scan()) == [(b"%05d" % number, b"%d" % number * 99) for number in range(len(db))]
+
+
+def test_a_list_may_be_emptied_while_it_is_sampled(threaded, db):
+    class Emptying:
+        def __array__(self, *arguments, **options):
+            pairs.clear()
+            return np.array(0)
+
+    table = db.table("typed", keys="int", values="i8")
+    pairs = [(number, number or Emptying()) for number in range(2000)]
+    table.load(pairs)
+    assert not pairs
+    assert list(table.scan()) == [(number, number) for number in range(len(table))]
 
 
 @pytest.mark.parametrize("order", ["sorted", "shuffled"])
