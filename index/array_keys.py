@@ -73,6 +73,11 @@ def keys_from_bytes(content: bytes, type_code: str) -> NDArray[Any]:
     return np.frombuffer(content, type_code)
 
 
+def _is_of_calendar(dtype: np.dtype[Any]) -> bool:
+    """Whether its units differ in length."""
+    return np.datetime_data(dtype)[0] in ("Y", "M")
+
+
 class Queries:
     """Queries of any type that compares with the keys', flattened.
 
@@ -110,14 +115,17 @@ class Queries:
         return near
 
     def _change_unit(self, values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+        if dtype.kind == "M" and _is_of_calendar(values.dtype) and not _is_of_calendar(dtype):
+            values = values.astype("M8[D]")
         if not np.can_cast(values.dtype, dtype):
             near = values.astype(dtype)
             self.offsets = -(near < values).astype(np.int8)
             return near
-        # A finer unit has a narrower range, which NumPy would silently wrap around.
-        near = values.astype(dtype)
-        overflows = (near.astype(values.dtype) != values) & ~np.isnat(values)
-        self.offsets = np.where(overflows, -np.sign(values.astype(np.int64)), 0).astype(np.int8)
+        # A finer unit has a narrower range, beyond which NumPy raises or, before 2.5, wraps around.
+        counts, most = values.astype(np.int64), np.array(LARGEST).view(dtype).astype(values.dtype).astype(np.int64)
+        overflows = (np.abs(counts) > most) & ~np.isnat(values)
+        near = np.where(overflows, np.zeros_like(values), values).astype(dtype)
+        self.offsets = np.where(overflows, -np.sign(counts), 0).astype(np.int8)
         return np.where(overflows, (self.offsets * np.int64(-LARGEST)).view(dtype), near)
 
     def _round_down(self, values: NDArray[np.float64], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -78,7 +78,8 @@ def test_undo_restores_records_and_model(db, clean):
     for records, coefficients, progress, keys in reversed(states):
         assert job.undo() == keys
         assert dict(db.items()) == records
-        assert job.coefficients == pytest.approx(coefficients, abs=1e-3)
+        zeros = dict.fromkeys(job.coefficients | coefficients, 0)  # Those that are exactly zero are not listed.
+        assert zeros | job.coefficients == pytest.approx(zeros | coefficients, abs=1e-3)
         assert [point[:3] for point in job.progress] == [point[:3] for point in progress]
         assert [key for key, _ in job.next_batch(20)] == keys
     assert job.undo() == []

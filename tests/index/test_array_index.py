@@ -98,6 +98,9 @@ def test_times_in_other_units_and_spellings():
     assert_like_numpy(RMI(hours[:-1]), hours[:-1], days)
     assert RMI(days).searchsorted("1969-12-03") == RMI(days).searchsorted(datetime.date(1969, 12, 3)) == 2
     assert RMI(days.astype("M8[ns]")).searchsorted(["1066-10-14", "9999-12-31"]).tolist() == [0, len(days)]
+    assert RMI(days.astype("M8[ns]")).searchsorted(["1677-09", "1970-01", "2262-05"]).tolist() == [0, 31, len(days)]
+    weeks = np.unique(days.astype("M8[W]"))
+    assert RMI(weeks).searchsorted("1969-12") == 1
 
 
 def test_changing_the_array_afterwards_changes_no_answer():
