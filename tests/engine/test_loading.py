@@ -61,6 +61,14 @@ def test_a_load_on_threads_gives_what_a_dict_would(threaded, db, order, replace,
 
 
 @pytest.mark.parametrize("form", [list, iter])
+def test_sorted_pairs_may_repeat_a_key_where_a_chunk_ends(threaded, db, form):
+    pairs = [(b"%05d" % (number // 50), b"%d" % number) for number in range(2000)]
+    db.load(form(pairs))
+    assert list(db.scan()) == list(dict(pairs).items())
+    assert len(db) == len(dict(pairs))
+
+
+@pytest.mark.parametrize("form", [list, iter])
 def test_a_load_that_fails_leaves_no_pair_file_or_thread(threaded, foreground, db, path, form):
     db[b"kept"] = b"1"
     files = set(os.listdir(path))

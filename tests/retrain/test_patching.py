@@ -133,3 +133,23 @@ def test_a_flush_counts_new_keys_that_resemble_old_ones(patched, db, deletes):
             model |= pairs
             assert len(db) == len(model)
     check(db, model)
+
+
+def test_a_key_is_not_taken_for_a_longer_one_that_has_its_fingerprint(db):
+    """Long records leave a slot few bits for the fingerprint, so some are the same."""
+    keys = [b"a" * size for size in range(8000)]
+    db.update(dict.fromkeys(keys[::2], b""))
+    db.compact()
+    db.update(dict.fromkeys(keys[1::2], b""))
+    assert len(db) == len(keys)
+
+
+def test_a_segment_that_was_cut_is_not_copied_with_its_garbage(patched, db):
+    model = filled(db, random.Random(0), [200])
+    keys, cut = sorted(model), LIMITS.max_tombstones + 1
+    db.delete_range(None, keys[cut])
+    for chosen in (keys[cut], keys[cut + 2]):
+        db[chosen] = model[chosen] = bytes(200)
+    db.compact()
+    check(db, {each: model[each] for each in keys[cut:]})
+    assert not patched
