@@ -118,7 +118,7 @@ def _read(handle: Handle, cursor: object, bounds: object, count: int) -> tuple[N
 
 
 def _text_keys(codec: Codec, read: Callable[[Any], object], progress: Progress, count: int, size: int) -> NDArray[Any]:
-    slots = empty_array((count,), np.int64)
+    slots = empty_array((count,), np.dtype(np.int64))
     memory = KeyMemory(slots)
 
     def read_all() -> None:

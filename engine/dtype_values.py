@@ -14,9 +14,9 @@ from .dtype_layouts import Array, check_storable, describe, dtype_from, split_su
 ALIGNED_BYTES = HUGE_PAGE * 3 // 2  # A smaller array would waste too much of its last page.
 
 
-def empty_array(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+def empty_array(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """A large one lies in whole huge pages: the small ones at its ends would take as long to fault in as the rest."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * dtype.itemsize
     if size < ALIGNED_BYTES:
         return np.empty(shape, dtype)
     memory = np.empty(size + 2 * HUGE_PAGE, np.uint8)

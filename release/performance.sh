@@ -23,16 +23,16 @@ measure() {
 }
 
 # RocksDB is behind LMDB in these, which the first part shows, so the later parts leave it out of them.
-reads=(get get-rewritten get-many get-array seek scan)
+reads=(get get-rewritten get-many seek scan)
 key_sets=(-b ogive,lmdb -k image ycsb urls "${key_files[@]}")
 measure 1-speed speed
 measure 2-key-sets "${reads[@]}" --effort 0.5 "${key_sets[@]}"
-# These take much fresh memory in a short turn, which makes single repeats erratic.
-measure 2-key-sets-arrays scan-array --repeats 9 "${key_sets[@]}"
+# These have short turns, or take much fresh memory, which makes single repeats erratic.
+measure 2-key-sets-arrays get-array scan-array --repeats 9 "${key_sets[@]}"
 measure 2-key-sets-loads load-sorted load-shuffled --repeats 5 "${key_sets[@]}"
-measure 3-large-reads "${reads[@]}" scan-array load-sorted --effort 0.5 -b ogive,lmdb -n 10M
-measure 3-misses get-miss --effort 0.5 -k image ycsb "${key_files[@]}"
-measure 3-misses-large get-miss --effort 0.5 -n 10M
+measure 3-large-reads "${reads[@]}" get-array scan-array load-sorted --effort 0.5 -b ogive,lmdb -n 10M
+measure 3-misses get-miss -k image ycsb "${key_files[@]}"
+measure 3-misses-large get-miss -n 10M
 measure 4-large-writes put put-batch put-nosync -n 10M
 measure 5-small get get-miss get-many seek scan put put-nosync load-sorted --effort 0.2 -n 10k
 measure 5-kilobyte get get-many seek scan put-batch put-nosync load-sorted --value-bytes 1000 -n 300k

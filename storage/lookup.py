@@ -5,7 +5,7 @@ from ..index.keys import TOMBSTONE, Item, compare, hash_of
 from ..index.signposts import range_at, range_holding
 from ..native.intrinsics import local_array, prefetch
 from ..native.kernels import cold, inline, kernel, outline
-from ..native.layout import CACHE_LINE, Array, Bytes, Out, Record, record
+from ..native.layout import Array, Bytes, Out, Record, record
 from .misses import note_miss
 from .segment import ensure_ready, is_all_live, is_spotted
 from .segment_probe import (
@@ -17,6 +17,7 @@ from .segment_probe import (
     passes_filter,
     prefetch_filter,
     prefetch_record,
+    prefetch_record_of,
     prefetch_slots,
     probe,
 )
@@ -24,7 +25,7 @@ from .version import NO_LIMIT, Piece, Run, View
 
 BATCH = 64
 FEW_HITS = 1  # In a batch; fewer than the misses that a front filter lets through
-BATCH_REACH = 5 * CACHE_LINE  # Of each record, so that those of a batch fit the nearest cache
+BATCH_LINES, KEY_LINES = 5, 2  # Of each record, so that those of a batch fit the nearest cache
 READING, INSPECTING, SPOTTING = 0, 1, 2  # What a batch is for
 CACHED_RECORDS = 1 << 17  # The slots of a smaller run stay in the processor's cache, so there is no wait to hide.
 
@@ -212,7 +213,7 @@ def _find_in_run(
         _ask_filters(run, wanted, pending)
     else:
         _ask_slots(run, wanted, pending)
-    _ask_records(pending, BATCH_REACH if purpose == READING else CACHE_LINE)
+    _ask_records(wanted, pending, BATCH_LINES if purpose == READING else KEY_LINES)
     if purpose == SPOTTING:
         pending = pending[: _spot_records(wanted, found, pending)]
     left = _take_records(wanted, found, pending)
@@ -242,12 +243,12 @@ def _ask_slots(run: Run, wanted: Array[Item], pending: Out[Pending]) -> None:
 
 
 @outline
-def _ask_records(pending: Out[Pending], reach: int) -> None:
+def _ask_records(wanted: Array[Item], pending: Out[Pending], lines: int) -> None:
     for each in pending:
         if each.place != NO_RECORD:
             segment = each.piece.segment
             each.place = offset = first_candidate(segment, each.place, each.hash)
-            prefetch_record(segment, offset, min(segment.reach, reach))
+            prefetch_record_of(segment, offset, wanted[each.index].key, lines)
 
 
 @outline

@@ -108,6 +108,15 @@ def prefetch_record(segment: Segment, offset: int, reach: int) -> None:
         _prefetch_middle(records, offset + 2 * CACHE_LINE, offset + reach)
 
 
+@inline
+def prefetch_record_of(segment: Segment, offset: int, key: Bytes, lines: int) -> None:
+    """For a batch, where the lines count and not the wait: none beyond the key's record, and no branch on its size."""
+    layout = segment.layout
+    reach = min(segment.reach, layout.header_size + len(key) + layout.value_base + layout.value_mask - 1)
+    for line in range(lines):
+        prefetch(segment.records, offset + min(reach, line * CACHE_LINE))
+
+
 @outline
 def _prefetch_middle(records: Bytes, start: int, stop: int) -> None:
     while start < stop:
