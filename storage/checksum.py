@@ -8,6 +8,7 @@ PAGE_BITS = 12
 PAGE_SIZE = 1 << PAGE_BITS
 SMALLEST_BLOCK = 4 * CACHE_LINE
 CRC_START = 0xFFFFFFFF
+MIXER = 0x9E3779B1  # Odd, so that no two registers give the same product
 
 
 @entry_with_gil
@@ -42,4 +43,10 @@ def _feed_block(crc: int, block: Bytes) -> int:
             second = crc32c_word(second, read_word(block, quarter + offset))
             third = crc32c_word(third, read_word(block, 2 * quarter + offset))
             fourth = crc32c_word(fourth, read_word(block, 3 * quarter + offset))
-    return crc32c_word(crc32c_word(crc, first | second << 32), third | fourth << 32)
+    return crc32c_word(crc32c_word(crc, _mixed(first, second)), _mixed(third, fourth))
+
+
+@inline
+def _mixed(low: int, high: int) -> int:
+    """A CRC is linear, so without this a flipped bit in one quarter could undo one in the next."""
+    return low * MIXER & CRC_START | high * MIXER << 32

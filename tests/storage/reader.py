@@ -37,7 +37,7 @@ def checksum(data, file_id, offset):
     while len(data) - done >= 256:
         quarter = min((len(data) - done) // 64 * 64, PAGE) // 4
         for _ in range(4):
-            crc = feed(crc, struct.pack("<I", feed(ONES, data[done : done + quarter])))
+            crc = feed(crc, struct.pack("<I", feed(ONES, data[done : done + quarter]) * 0x9E3779B1 & ONES))
             done += quarter
     return feed(crc, data[done:]) ^ ONES
 

@@ -83,6 +83,18 @@ def test_the_checksum_is_the_documented_one(size):
     assert checksum(data, 2**63 - 1, 4096) == reader.checksum(data, 2**63 - 1, 4096)
 
 
+@pytest.mark.parametrize("size", [100, 300, 1000, 4096])
+def test_no_two_flipped_bits_have_the_same_effect_on_the_checksum(size):
+    """Otherwise they would hide each other, and salvage could mend the wrong one."""
+    data, sums = bytearray(random.Random(size).randbytes(size)), set()
+    for offset in range(size):
+        for bit in range(8):
+            data[offset] ^= 1 << bit
+            sums.add(checksum(data, 1, 0))
+            data[offset] ^= 1 << bit
+    assert len(sums - {checksum(data, 1, 0)}) == 8 * size
+
+
 def test_the_examples_are_right():
     assert reader.feed(reader.ONES, b"123456789") ^ reader.ONES == 0xE3069283  # The check value of CRC-32C
     assert f'`checksum("abc", 1, 2)` is `0x{checksum(b"abc", 1, 2):08X}`' in PAGE_TEXT
