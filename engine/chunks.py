@@ -5,7 +5,7 @@ from typing import Any
 from ..index.delta import MAX_KEY_SIZE, Delta, Entry, empty_delta, read_entry
 from ..index.keys import Item
 from ..index.sorting import keys_ascend, sort_distinct
-from ..native.cpython import PyList_Append, is_tuple, items_of, length_of, list_items
+from ..native.cpython import PyList_Append, is_pair, items_of, list_items
 from ..native.intrinsics import address_of, array_of, call_method, copy, fail, local, local_array, owned, prefetch
 from ..native.kernels import cold, entry, entry_with_gil, inline
 from ..native.layout import U8, Out, Record, record, size_of
@@ -103,11 +103,6 @@ def _refer(
         item.key, item.value, item.flags = keys[: len(key)], value_bytes(codec, items_of(pair)[1], room), 0
         keys, size = keys[len(key) :], size + len(key) + len(item.value)
     return count, size
-
-
-@inline
-def is_pair(element: object) -> bool:
-    return is_tuple(element) and length_of(element) == 2
 
 
 @inline

@@ -7,13 +7,13 @@ from ..index.delta import LARGE_VALUE
 from ..index.keys import Item
 from ..index.signposts import Signposts, range_at, set_up_signposts, words_needed
 from ..index.sorting import keys_ascend, sort_distinct, sorting_room
-from ..native.cpython import PyErr_CheckSignals, content_of, items_of, list_items, new_memory, new_reference
+from ..native.cpython import PyErr_CheckSignals, content_of, is_pair, items_of, list_items, new_memory, new_reference
 from ..native.intrinsics import array_of, defer, fail, local, local_array, owned
 from ..native.kernels import entry_with_gil, inline
 from ..native.layout import U8, Array, Out, size_of
 from ..storage.limits import LIMITS
 from .binding import Handle
-from .chunks import Chunk, append_to, is_pair
+from .chunks import Chunk, append_to
 from .codec import KEY_SPACE, Codec, Room, empty_room, key_bytes
 from .puts import SIGNAL_CHECK_PAIRS, prefetch_pairs
 

@@ -10,9 +10,8 @@ from ..native.cpython import (
     content_of,
     header_of,
     is_list,
-    is_tuple,
+    is_pair,
     items_of,
-    length_of,
     list_items,
     new_memory,
     new_reference,
@@ -174,7 +173,7 @@ def prefetch_pairs(pairs: Array[Borrowed], index: int) -> None:
     if index + 2 * LOOK_AHEAD < len(pairs):
         _prefetch_object(pairs[index + 2 * LOOK_AHEAD], 2)
         pair = pairs[index + LOOK_AHEAD]
-        if is_tuple(pair) and length_of(pair) == 2:
+        if is_pair(pair):
             _prefetch_object(items_of(pair)[0], 2)
             _prefetch_object(items_of(pair)[1], 3)
 
@@ -188,7 +187,7 @@ def _prefetch_object(value: object, lines: int) -> None:
 @inline
 def _put_pair(handle: Handle, pair: object, index: int) -> None:
     owned(pair)
-    if not is_tuple(pair) or length_of(pair) != 2:
+    if not is_pair(pair):
         pair = owned(call_method(handle, "_as_pair", pair, index))
     codec, room, item = handle._binding.codec, local(Room), local(Item)
     room.space = local_array(U8, KEY_SPACE)

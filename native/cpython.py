@@ -234,6 +234,11 @@ def has_type(value: object, cls: object) -> bool:
 
 
 @inline
+def is_pair(value: object) -> bool:
+    return is_tuple(value) and length_of(value) == 2
+
+
+@inline
 def is_bytes(value: object) -> bool:
     return has_type(value, symbol("PyBytes_Type"))
 

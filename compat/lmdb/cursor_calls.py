@@ -12,7 +12,7 @@ from ...native.cpython import (
     PyType_GenericAlloc,
     content_of,
     is_none,
-    is_tuple,
+    is_pair,
     items_of,
     length_of,
     list_items,
@@ -246,7 +246,7 @@ def put_all(cursor: CursorState, pairs: object, options: int, first_index: int) 
 @inline
 def _put_one(cursor: CursorState, pair: object, options: int, index: int) -> bool:
     owned(pair)
-    if not is_tuple(pair) or length_of(pair) != 2:
+    if not is_pair(pair):
         raise_from(cursor, "_raise_not_a_pair", index)
     if is_none(items_of(pair)[1]):
         raise_from(cursor.txn, "_raise_not_bytes", items_of(pair)[1])

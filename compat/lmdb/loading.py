@@ -19,7 +19,7 @@ from ...native.cpython import (
     PyErr_CheckSignals,
     content_of,
     is_bytes,
-    is_tuple,
+    is_pair,
     items_of,
     length_of,
     list_items,
@@ -98,7 +98,7 @@ def _write_plain_pairs(
 @inline
 def _is_plain(pair: object, appends: bool, latest: object) -> bool:
     """Whether a put would store it just as it is."""
-    if not (is_tuple(pair) and length_of(pair) == 2):
+    if not is_pair(pair):
         return False
     key, value = items_of(pair)[0], items_of(pair)[1]
     if not (is_bytes(key) and is_bytes(value)):
